@@ -8,9 +8,9 @@ from askance.errors import AskanceError
 if TYPE_CHECKING:
     from askance import detectors
     from askance.client import Client, ServiceError
-    from askance.model.model import Model, load
+    from askance.evaluation.evaluate import evaluate
+    from askance.model.pipeline import Model, load
     from askance.tables.options import ReadOptions
-    from askance.training.evaluation import evaluate
     from askance.training.train import train
 
 __all__ = [
@@ -28,11 +28,11 @@ __all__ = [
 # Loaded on first use, so that `--help` and the client need neither numba nor Polars.
 _HOMES = {
     "Client": "client",
-    "Model": "model.model",
+    "Model": "model.pipeline",
     "ReadOptions": "tables.options",
     "ServiceError": "client",
-    "evaluate": "training.evaluation",
-    "load": "model.model",
+    "evaluate": "evaluation.evaluate",
+    "load": "model.pipeline",
     "train": "training.train",
 }
 

@@ -3,3 +3,8 @@
 
 class AskanceError(ValueError):
     """Bad input, options or files. The message names the cause and, where there is one, the fix."""
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise AskanceError(complaint)

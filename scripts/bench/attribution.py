@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import askance
-from askance.arrays import Floats, Ints
 from askance.detectors import DETECTORS
+from askance.kernels.arrays import Floats, Ints
 from harness import correlated, labelled, one_thread, print_table
 
 DEVIATIONS = 8

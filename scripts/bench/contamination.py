@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from askance.arrays import Floats
 from askance.detectors import DETECTORS
+from askance.kernels.arrays import Floats
 from harness import correlated, one_thread, print_table
 
 ROWS, FEATURES, DISTANCE = 4000, 10, 6.0

@@ -27,8 +27,8 @@ from scipy.spatial import KDTree
 from scipy.special import logsumexp
 from sklearn import covariance, ensemble, metrics, mixture, neighbors, neural_network, svm
 
-from askance.arrays import Array
 from askance.detectors import DETECTORS
+from askance.kernels.arrays import Array
 from harness import best_of, correlated, duration, one_thread, print_table
 
 TRAINING_ROWS, BATCH_ROWS = 8192, 8192

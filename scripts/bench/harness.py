@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from askance.arrays import Bools, Floats
+from askance.kernels.arrays import Bools, Floats
 
 
 def one_thread() -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.metrics import roc_auc_score
 
-from askance.arrays import Floats
 from askance.detectors import ExtendedIsolationForest, IsolationForest
+from askance.kernels.arrays import Floats
 from harness import labelled, one_thread, print_table
 
 # Liu, Ting and Zhou 2008, table 3.

@@ -68,7 +68,7 @@ def unlabelled(split: Split, seed: int) -> list[float]:
         after_gap = split.future.with_columns(time + timedelta(days=8))
         rates[1] = model.score(after_gap)["flagged"].mean()
         batches = TableDecoder(model.schema, model.key, open_table(split.future)).batches()
-        degraded = [model.judge(batch, batch.times, None).flagged for _, batch in batches]
+        degraded = [model.score_batch(batch, batch.times, None).flagged for _, batch in batches]
         rates[2] = np.concatenate(degraded).mean()
     return [split.precision(scored["score"]), split.precision(theirs), *rates]
 

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import askance
-from askance.compiled import kernel
 from askance.detectors import DETECTORS
+from askance.kernels.compiled import kernel
 
 PACKAGE = Path(askance.__file__).parent
-HELPER = "from askance.compiled import step\n@step\ndef value():\n    return {}\n"
+HELPER = "from askance.kernels.compiled import step\n@step\ndef value():\n    return {}\n"
 # Three ways to import a helper, which itself calls one in a third file.
 KERNELS = {
     "by_name": ("from askance.parts.near import value", "value()"),
@@ -36,14 +36,15 @@ def copy(tmp_path):
     """A package with the real decorators and small kernels of its own."""
     package = tmp_path / "askance"
     (package / "parts").mkdir(parents=True)
-    shutil.copy(PACKAGE / "compiled.py", package)
+    (package / "kernels").mkdir()
+    shutil.copy(PACKAGE / "kernels/compiled.py", package / "kernels")
     (package / "__init__.py").touch()
     (package / "parts/__init__.py").touch()
     (package / "far.py").write_text(HELPER.format(1))
     near = "from askance.far import value as far\n" + HELPER.format("far()")
     (package / "parts/near.py").write_text(near)
     for name, (imports, call) in KERNELS.items():
-        source = f"from askance.compiled import kernel\n{imports}\n@kernel\ndef answer():\n"
+        source = f"from askance.kernels.compiled import kernel\n{imports}\n@kernel\ndef answer():\n"
         (package / f"{name}.py").write_text(f"{source}    return {call}\n")
     return package
 
@@ -87,7 +88,7 @@ def test_nan_checks_and_the_order_of_sums_survive():
 def test_nothing_is_compiled_with_other_flags():
     compiling = re.compile(r"\b(n?jit|vectorize|prange)\b|(fastmath|parallel)\W*[=:]\s*True")
     found = {path for path in PACKAGE.rglob("*.py") if compiling.search(path.read_text("utf-8"))}
-    assert found == {PACKAGE / "compiled.py"}
+    assert found == {PACKAGE / "kernels/compiled.py"}
     assert {match[0] for match in compiling.finditer(found.pop().read_text("utf-8"))} == {"njit"}
 
 

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from askance import simd
 from askance.detectors.affine import affine, padded, to_panels
+from askance.kernels import simd
 
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

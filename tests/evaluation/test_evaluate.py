@@ -17,7 +17,7 @@ def noted(found, text):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_figures_follow_from_what_score_gives(model, later, shuffle, monkeypatch):
-    monkeypatch.setattr("askance.model.judging._CELLS_AT_ONCE", 5000)  # many pieces
+    monkeypatch.setattr("askance.engine.table_scoring._CELLS_AT_ONCE", 5000)  # many pieces
     data = later.sample(fraction=1, shuffle=shuffle, seed=0)
     found = askance.evaluate(model, data, label="fraud")
     scored = model.score(data).with_row_index("row", offset=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from askance.training.metrics import Ranking
+from askance.evaluation.metrics import Ranking
 
 
 def sample(rows, seed, digits=9):

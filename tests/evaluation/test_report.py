@@ -8,8 +8,8 @@ import pytest
 import askance
 from askance import AskanceError, ReadOptions
 from askance.cli.evaluation import run
-from askance.training.charts import distribution, precision_recall
-from askance.training.exhibits import masked
+from askance.evaluation.charts import distribution, precision_recall
+from askance.evaluation.top_rows import masked
 
 HOSTILE = '<script>alert("{{ 7 }}")</script>[/bold]:smile:'
 

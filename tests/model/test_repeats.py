@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askance.model import repeats
+from askance.engine import repeated_ids as repeats
 
 EDGES = [0, 1, 2**63 - 1, 2**63, 2**64 // 3, 2**64 - 1]
 IDS = st.sampled_from(EDGES) | st.integers(0, 2**64 - 1)

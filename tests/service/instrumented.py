@@ -19,8 +19,8 @@ for dotted, value in json.loads(os.environ["OVERRIDES"]).items():
     assert hasattr(import_module(module), name)
     setattr(import_module(module), name, value)
 
-Worker = import_module("askance.service.worker").Worker
-Connection = import_module("askance.service.connection").Connection
+Worker = import_module("askance.service.workers.worker").Worker
+Connection = import_module("askance.service.workers.connection").Connection
 run, connection_made = Worker.run, Connection.connection_made
 undelayed = set()
 

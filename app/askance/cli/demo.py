@@ -12,8 +12,8 @@ from askance.cli.inspection import show
 from askance.cli.terminal import progress, say
 from askance.features.secret import VARIABLE
 from askance.history.record import DAY
-from askance.service.serve import serve
 from askance.service.settings import Settings
+from askance.service.workers.supervisor import serve
 from askance.training.simulation import simulate_payments, things_to_try
 from askance.training.train import train
 

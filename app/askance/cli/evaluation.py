@@ -7,12 +7,12 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
-from askance.arrays import require
 from askance.cli.terminal import err, note, out, say
-from askance.model.model import load
+from askance.errors import require
+from askance.evaluation.evaluate import Evaluation, evaluate
+from askance.evaluation.wording import decimal, interval, percent, quantity
+from askance.model.pipeline import load
 from askance.tables.options import ReadOptions
-from askance.training.evaluation import Evaluation, evaluate
-from askance.training.wording import decimal, interval, percent, quantity
 
 
 def run(

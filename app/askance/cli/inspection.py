@@ -11,7 +11,7 @@ from rich.table import Table
 
 from askance.cli.terminal import note, out, say
 from askance.model.description import describe
-from askance.model.model import Model, load
+from askance.model.pipeline import Model, load
 
 
 def run(path: Path, as_json: bool) -> None:

@@ -208,8 +208,8 @@ def serve(
     """Answer transactions over HTTP."""
     options = dict(locals())
     _skip_blas()
-    from askance.service.serve import serve
     from askance.service.settings import Settings
+    from askance.service.workers.supervisor import serve
 
     serve(Settings(**options))
 

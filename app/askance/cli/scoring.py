@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from askance.cli.terminal import err, note, progress, require_separate, say
-from askance.model.model import load
-from askance.model.scored_frames import scored_frames, strangest
+from askance.engine.scored_frames import scored_frames, strangest
+from askance.model.pipeline import load
 from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
 from askance.tables.write import check_output, write_table

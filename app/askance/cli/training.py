@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from askance.arrays import require
 from askance.cli.inspection import show
 from askance.cli.terminal import progress, require_separate, say
+from askance.errors import require
 from askance.features.secret import VARIABLE, secret_source
 from askance.model.file import is_model_file
 from askance.training.train import train

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from askance.arrays import Array
-from askance.compiled import step
-from askance.simd import VECTOR_BYTES, load, many_registers, multiply_add, splat, store
+from askance.kernels.arrays import Array
+from askance.kernels.compiled import step
+from askance.kernels.simd import VECTOR_BYTES, load, many_registers, multiply_add, splat, store
 
 # Kernels feed this many rows at a time, so that each weight is loaded once for four of them.
 TILE = 16

@@ -8,8 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Array, Floats, Ints, require, require_shape
-from askance.compiled import kernel
 from askance.detectors.affine import DENSE, affine, padded, to_panels
 from askance.detectors.base import (
     Detector,
@@ -18,7 +16,10 @@ from askance.detectors.base import (
     standardised,
     training_rows,
 )
-from askance.simd import load, load_some, maximum, splat, store, total
+from askance.errors import require
+from askance.kernels.arrays import Array, Floats, Ints, require_shape
+from askance.kernels.compiled import kernel
+from askance.kernels.simd import load, load_some, maximum, splat, store, total
 
 _TILE = 32
 # The network sees inputs clipped to this many deviations, so that it cannot follow a far row out.

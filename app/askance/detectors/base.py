@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Floats, freeze, require
-from askance.compiled import light_kernel, step
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
+from askance.kernels.arrays import Floats, freeze
+from askance.kernels.compiled import light_kernel, step
 
 # Larger magnitudes are clipped, so that sums of squares stay finite.
 LARGEST = 1e100

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Array, Floats, Ints, require, require_shape
-from askance.compiled import kernel, step
 from askance.detectors.affine import padded
 from askance.detectors.base import SMALLEST, favour_far_values, standardised, training_rows
 from askance.detectors.trees import GRAIN, Forest, depth_limit, draw_samples
-from askance.simd import load, multiply_add, splat, total
+from askance.errors import require
+from askance.kernels.arrays import Array, Floats, Ints, require_shape
+from askance.kernels.compiled import kernel, step
+from askance.kernels.simd import load, multiply_add, splat, total
 
 # Independent walks that the processor overlaps: the trees of one row, or the rows of one tree.
 _WALKS = 128

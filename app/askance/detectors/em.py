@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askance.arrays import Floats
+from askance.kernels.arrays import Floats
 
 _MOST_STEPS, _TRIAL_STEPS, _TRIAL_ROWS = 40, 4, 2048
 _TOLERANCE = 2e-3

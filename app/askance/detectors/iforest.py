@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Array, Bytes, Floats, Ints, require, require_shape
-from askance.compiled import kernel, light_kernel, step
 from askance.detectors.base import SMALLEST, training_rows
 from askance.detectors.iforest_blocks import FEWEST_ROWS, Blocks, compile_blocks, score_blocks
 from askance.detectors.iforest_credit import RUNG, clear, conclude, credit_paths, ladder
 from askance.detectors.trees import Forest, depth_limit, draw_samples
-from askance.simd import stack_array
+from askance.errors import require
+from askance.kernels.arrays import Array, Bytes, Floats, Ints, require_shape
+from askance.kernels.compiled import kernel, light_kernel, step
+from askance.kernels.simd import stack_array
 
 _NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("child", "u4")], align=True)
 # Walks are independent, so the processor overlaps them; these many fit its first cache.

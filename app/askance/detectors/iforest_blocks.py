@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askance.arrays import Array, Floats, Ints
-from askance.compiled import kernel, step
 from askance.detectors.iforest_credit import clear, conclude, credit_paths
-from askance.simd import load, replace_where_above, splat, store
+from askance.kernels.arrays import Array, Floats, Ints
+from askance.kernels.compiled import kernel, step
+from askance.kernels.simd import load, replace_where_above, splat, store
 
 BLOCK = 256
 # Below this, walking each row costs less than a mostly empty block.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from askance.arrays import Array, Floats, Ints
-from askance.compiled import step
 from askance.detectors.base import favour_far_values
+from askance.kernels.arrays import Array, Floats, Ints
+from askance.kernels.compiled import step
 
 RUNG = np.dtype([("credit", "f8"), ("feature", "u4"), ("parent", "u4")], align=True)
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import require
 from askance.detectors.base import LARGEST, SMALLEST, deviations, require_at_least, training_rows
 from askance.detectors.kernel_sum import KernelSum
+from askance.errors import require
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from askance.arrays import Array, Floats, require, require_shape
-from askance.compiled import kernel, step
 from askance.detectors.affine import DENSE, TILE, affine, padded, to_panels
 from askance.detectors.base import Detector, rescale
-from askance.simd import (
+from askance.errors import require
+from askance.kernels.arrays import Array, Floats, require_shape
+from askance.kernels.compiled import kernel, step
+from askance.kernels.simd import (
     highest,
     load,
     maximum,

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Floats, Ints, require
-from askance.compiled import kernel
 from askance.detectors.base import require_at_least, rescale, training_rows
 from askance.detectors.iforest import IsolationForest
 from askance.detectors.neighbours import NeighbourDetector
+from askance.errors import require
+from askance.kernels.arrays import Floats, Ints
+from askance.kernels.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Floats, require, require_shape
-from askance.compiled import kernel
 from askance.detectors import mcd
 from askance.detectors.affine import TILE, padded
 from askance.detectors.base import Detector, require_at_least, standardised, training_rows
 from askance.detectors.quadratic import form_panels, form_terms, quadratic_form
+from askance.errors import require
+from askance.kernels.arrays import Floats, require_shape
+from askance.kernels.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)

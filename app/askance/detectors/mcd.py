@@ -6,7 +6,7 @@ columns and more columns than rows all have an inverse.
 
 import numpy as np
 
-from askance.arrays import Floats
+from askance.kernels.arrays import Floats
 
 _STARTS, _FINALISTS, _START_ROWS, _MOST_STEPS = 30, 3, 512, 30
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from askance.arrays import Floats
-from askance.compiled import step
 from askance.detectors.affine import DENSE, UPPER, affine, padded, to_panels
-from askance.simd import load, load_some, multiply_add, splat, store, total
+from askance.kernels.arrays import Floats
+from askance.kernels.compiled import step
+from askance.kernels.simd import load, load_some, multiply_add, splat, store, total
 
 
 def form_panels(precision: Floats) -> Floats:

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from askance.arrays import Floats, Ints, require, require_shape
-from askance.compiled import kernel
 from askance.detectors.base import Detector, require_at_least
+from askance.errors import require
+from askance.kernels.arrays import Floats, Ints, require_shape
+from askance.kernels.compiled import kernel
 
 # Credits are whole multiples of this, so they add exactly, in whatever order a batch walks trees.
 GRAIN = 2.0**-44

@@ -7,8 +7,6 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.arrays import Floats, require, require_shape
-from askance.compiled import light_kernel
 from askance.detectors.affine import padded
 from askance.detectors.base import (
     SMALLEST,
@@ -18,7 +16,10 @@ from askance.detectors.base import (
     standardised,
     training_rows,
 )
-from askance.simd import highest, load, load_some, maximum, splat, store_some
+from askance.errors import require
+from askance.kernels.arrays import Floats, require_shape
+from askance.kernels.compiled import light_kernel
+from askance.kernels.simd import highest, load, load_some, maximum, splat, store_some
 
 # These turn a median absolute deviation, and an interquartile range, into a Gaussian's deviation.
 _PER_MAD, _PER_IQR = 1.482602218505602, 0.741301109252801

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from askance.arrays import Array, Floats
 from askance.features.schema import Schema
 from askance.history.record import DAY, Events
+from askance.kernels.arrays import Array, Floats
 
 # Whole numbers of this size are more likely card numbers than quantities.
 CARD_SIZED = 1e12

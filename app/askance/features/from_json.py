@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
-from askance.arrays import Floats
 from askance.errors import AskanceError
 from askance.features.batch import CARD_SIZED, Batch, blurred
 from askance.features.schema import Field, Schema
 from askance.features.tokens import JOINER, is_nobody, joined, tokenisers
 from askance.history.record import ABSENT
+from askance.kernels.arrays import Floats
 from askance.tables import values
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from askance.arrays import Array
 from askance.errors import AskanceError
 from askance.features.batch import Batch, blurred
 from askance.features.schema import Schema
 from askance.features.tokens import JOINER, NOBODY, Tokeniser, tokenisers
+from askance.kernels.arrays import Array
 from askance.tables.table import Chunk, Table
 
 

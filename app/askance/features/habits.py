@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from askance.arrays import Array, Floats, Ints, freeze, require, require_shape
-from askance.compiled import kernel, step
+from askance.errors import require
 from askance.features.batch import Batch, local_times
 from askance.features.catalogue import Kind, history_features
 from askance.features.population import PER_NAT, Population, hour_of
 from askance.features.schema import Schema
 from askance.history.record import MEASURES, MOST_TAGS, WINDOWS
+from askance.kernels.arrays import Array, Floats, Ints, freeze, require_shape
+from askance.kernels.compiled import kernel, step
 
 # An entity's own habits replace the population's over this many active days. Fraud that runs for
 # a week must not have taught them by its end.

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from askance.arrays import Array, Bools, Floats, Ints, freeze, require, require_shape
-from askance.compiled import kernel, step
+from askance.errors import require
 from askance.features.batch import Batch, local_times
 from askance.features.catalogue import Kind, own_features
 from askance.features.schema import Schema
 from askance.history.record import ABSENT, DAY
-from askance.search import count_below
+from askance.kernels.arrays import Array, Bools, Floats, Ints, freeze, require_shape
+from askance.kernels.compiled import kernel, step
+from askance.kernels.search import count_below
 
 # Evidence for each factor of e by which something is rarer than usual.
 PER_NAT = 0.25

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from askance.arrays import Array, Floats
 from askance.features.batch import local_times
 from askance.features.catalogue import Feature, Kind
 from askance.features.habits import WIDE
@@ -18,6 +17,7 @@ from askance.features.population import Population
 from askance.features.scaling import Scaler
 from askance.features.schema import Field, words
 from askance.history.record import DAY, PLACEHOLDER, RING, WINDOWS
+from askance.kernels.arrays import Array, Floats
 
 _SPANS = ("in the last minute", "in the last hour", "in the last 24 hours", "in the last 7 days")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

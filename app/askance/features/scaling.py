@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from askance.arrays import Bools, Floats, freeze, require, require_shape
-from askance.compiled import kernel, step
-from askance.search import count_below
+from askance.errors import require
+from askance.kernels.arrays import Bools, Floats, freeze, require_shape
+from askance.kernels.compiled import kernel, step
+from askance.kernels.search import count_below
 
 # A quantity is linear for this many interquartile ranges, and logarithmic beyond. Raw tails would
 # drown everything else, and clipped ones would make 1e9 no stranger than 1e4.

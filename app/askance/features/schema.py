@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from askance.arrays import Array, require
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
 from askance.history.record import MOST_ENTITIES, MOST_TAGS
+from askance.kernels.arrays import Array
 
 # Fields are kept in this order of roles, which is also the order of a batch's columns.
 Role = Literal["amount", "number", "boolean", "entity", "currency", "category", "time"]

@@ -11,10 +11,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from askance.arrays import Array, Bools, Ints
-from askance.compiled import kernel, step
 from askance.history.record import FACTS, PLACEHOLDER, RECORD, Events, observe
-from askance.simd import count_bits, lowest_bit
+from askance.kernels.arrays import Array, Bools, Ints
+from askance.kernels.compiled import kernel, step
+from askance.kernels.simd import count_bits, lowest_bit
 
 _WORDS = RECORD.itemsize // 8
 _BITMAP = -(-_WORDS // 64)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from askance.arrays import Array, Floats
 from askance.history.advance import Advance
 from askance.history.record import FACTS, Events
 from askance.history.seed import Seed
 from askance.history.store import KEY_BYTES, Found, Writes
+from askance.kernels.arrays import Array, Floats
 
 # A fingerprint is a hash of the field names and then one of the values.
 NAMES_BYTES, VALUES_BYTES = 4, 12

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from askance.arrays import Array, Floats
-from askance.compiled import step
-from askance.simd import bits_equal, bits_not_above, count_bits, load, lowest_bit, splat
+from askance.kernels.arrays import Array, Floats
+from askance.kernels.compiled import step
+from askance.kernels.simd import bits_equal, bits_not_above, count_bits, load, lowest_bit, splat
 
 RECORD_FORMAT = 1
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from askance.arrays import Array, Bools, Bytes, Ints, freeze, require_shape
 from askance.history.advance import Advance, unpack
 from askance.history.record import PLACEHOLDER, RECORD, Events
+from askance.kernels.arrays import Array, Bools, Bytes, Ints, freeze, require_shape
 
 IDLE_DAYS = 180
 _CHECKED_AT_ONCE = 20_000

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from askance.arrays import Floats, freeze, require, require_shape
-from askance.compiled import kernel, step
+from askance.errors import require
+from askance.kernels.arrays import Floats, freeze, require_shape
+from askance.kernels.compiled import kernel, step
 from askance.model.tail import KNOTS, surprise_at
 
 # Where labels lead, the detectors' surprise beyond the knee counts as this times its log.
@@ -16,7 +17,7 @@ _TREND_FROM, _TREND_OVER = math.log(100), math.log(10)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Logistic:
     """What labels taught: a linear score of the scaled features and of log1p(blended surprise).
 
     It joins the detectors as an equal up to `knee`, which is enough to be flagged, and leads from
@@ -38,7 +39,7 @@ class Blend:
 
     tails: Floats  # (detectors, 2, KNOTS)
     vote: int = 1
-    lesson: Lesson | None = None
+    lesson: Logistic | None = None
 
     def __post_init__(self) -> None:
         freeze(self)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from askance.arrays import Bools, Floats, Ints, freeze, require, require_shape
-from askance.compiled import kernel, step
+from askance.errors import require
+from askance.kernels.arrays import Bools, Floats, Ints, freeze, require_shape
+from askance.kernels.compiled import kernel, step
+from askance.kernels.search import count_below
 from askance.model.tail import fit_tail, surprise_at
-from askance.search import count_below
 
 # The score is d / (d + 1) where p = 10^-d: 0.5 at one in ten, 0.67 at one in a hundred.
 _LN10 = math.log(10)

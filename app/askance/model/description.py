@@ -4,7 +4,7 @@ from typing import Any
 
 from askance.features.schema import Field
 from askance.model.calibration import BASELINE
-from askance.model.model import Model
+from askance.model.pipeline import Model
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from askance.arrays import Array, Floats, freeze, require_shape
-from askance.compiled import kernel, step
+from askance.kernels.arrays import Array, Floats, freeze, require_shape
+from askance.kernels.compiled import kernel, step
 
 WINDOW = 500
 _EDGES = 10

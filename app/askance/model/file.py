@@ -21,10 +21,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from askance.arrays import Array, require
 from askance.atomic import replacing
 from askance.detectors import DETECTORS, Detector
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
+from askance.kernels.arrays import Array
 
 FORMAT = 1
 _MAGIC = b"ASKANCE\n"

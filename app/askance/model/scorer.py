@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askance.arrays import Floats, require, require_shape
 from askance.detectors import Detector
+from askance.errors import require
 from askance.features.scaling import Scaler
+from askance.kernels.arrays import Floats, require_shape
 from askance.model.blend import Blend
 from askance.model.calibration import Calibration
 
 
-class Findings(NamedTuple):
+class Evidence(NamedTuple):
     scaled: Floats  # (rows, features)
     scores: Floats  # (detectors, rows), each on its own scale
     blended: Floats  # (rows,)
@@ -37,10 +38,10 @@ class Scorer:
         if self.blend.lesson:
             require_shape(self.blend.lesson.weights, features + 1)
 
-    def examine(self, features: Floats, *, explain: bool) -> Findings:
+    def examine(self, features: Floats, *, explain: bool) -> Evidence:
         scaled = self.scaler.apply(features)
         scores, evidence = run_detectors(self.detectors, scaled, explain=explain)
-        return Findings(scaled, scores, *self.blend.apply(scaled, scores, evidence))
+        return Evidence(scaled, scores, *self.blend.apply(scaled, scores, evidence))
 
     def detector_bar(self, flag_rate: float) -> float:
         """A detector flags above this surprise. In a vote it is the model's own bar, so that a

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from askance.arrays import Floats
-from askance.compiled import step
-from askance.search import count_below
+from askance.kernels.arrays import Floats
+from askance.kernels.compiled import step
+from askance.kernels.search import count_below
 
 KNOTS = 256
 

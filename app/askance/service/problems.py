@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from askance.features.from_json import InvalidTransactionError
-from askance.service.logs import log
+from askance.service.telemetry.logs import log
 
 
 class Problem(Exception):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askance.arrays import Bools, Floats
 from askance.detectors import Detector
 from askance.features.scaling import Scaler
 from askance.features.schema import Schema
+from askance.kernels.arrays import Bools, Floats
 from askance.model.blend import Blend
 from askance.model.calibration import Calibration
-from askance.model.model import folding
+from askance.model.pipeline import folding
 from askance.model.scorer import Scorer, run_detectors
 from askance.model.tail import fit_tail
-from askance.training.lesson import learn_lesson
+from askance.training.logistic import fit_logistic
 from askance.training.options import TrainOptions
 from askance.training.recipes import Recipe
 
@@ -65,7 +65,7 @@ def fit_scorer(
         fraud_scores = run_detectors(detectors, frauds, explain=False)[0]
         # The lesson is fitted too, so with rows to spare it gets its own.
         taught = slice(len(held) // 3 if len(held) * options.flag_rate > 30 else None)
-        lesson, outcome = learn_lesson(
+        lesson, outcome = fit_logistic(
             blend,
             (held[taught], scores[:, taught].copy()),
             (frauds, fraud_scores),

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askance.arrays import Array, Floats, require
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
 from askance.features.batch import Batch, local_times
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema, in_order, words
 from askance.features.secret import key_for_training, key_id
 from askance.history.record import ABSENT, DAY, PLACEHOLDER
+from askance.kernels.arrays import Array, Floats
 from askance.tables.table import Table
-from askance.training.roles import Roles
-from askance.training.trends import following_time
+from askance.training.roles.assign import Roles
+from askance.training.roles.trends import following_time
 
 # A key with this share of all rows, and this many times a typical key's, is not one customer.
 _DOMINANT_SHARE, _DOMINANT_FACTOR, _DOMINANT_ROWS = 0.03, 10, 100

@@ -7,9 +7,9 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from askance.arrays import Floats, require
 from askance.detectors import DETECTORS, Detector
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
+from askance.kernels.arrays import Floats
 from askance.training.options import TrainOptions
 
 Recipe = Callable[[Floats, Floats], Detector]

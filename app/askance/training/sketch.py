@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from askance.arrays import Array
 from askance.features.batch import Batch
+from askance.kernels.arrays import Array
 
 _KEPT = 8192
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from askance.arrays import Array, Floats
 from askance.features.batch import Batch, local_times
 from askance.features.habits import Habits
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.history.record import ABSENT, DAY, MEASURES
+from askance.kernels.arrays import Array, Floats
 
 # Shorter data says nothing about a cycle: every day that it lacks would look rare.
 _DAYS_FOR_HOURS, _DAYS_FOR_WEEKDAYS = 2, 14

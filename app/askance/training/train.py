@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from askance.arrays import Array, Floats, Ints, require
+from askance.engine.repeated_ids import repeated
+from askance.engine.table_replay import TableReplay, in_time_order
+from askance.errors import require
 from askance.features.batch import Batch
 from askance.features.catalogue import history_features, own_features
 from askance.features.habits import HabitFeatures
@@ -15,17 +17,16 @@ from askance.features.population import Population
 from askance.history.advance import unpack
 from askance.history.record import DAY, FACTS
 from askance.history.seed import IDLE_DAYS, Replay, Seed
+from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.drift import WINDOW, DriftReference
-from askance.model.model import History, Model, Provenance, folding
-from askance.model.repeats import repeated
+from askance.model.pipeline import History, Model, Provenance, folding
 from askance.model.scorer import Scorer
-from askance.model.table_replay import TableReplay, in_time_order
 from askance.tables.table import Source, Table, open_table
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer
 from askance.training.options import TrainOptions
 from askance.training.reading import TrainingData, read_training_data
 from askance.training.recipes import recipes
-from askance.training.roles import assign_roles
+from askance.training.roles.assign import assign_roles
 from askance.training.sketch import sketch_of
 from askance.training.statistics import fit_habits, fit_population
 

@@ -1,0 +1,14 @@
+"""Binary search for kernels. It compiles in a fraction of the time that np.searchsorted takes."""
+
+from askance.kernels.arrays import Array
+from askance.kernels.compiled import step
+
+
+@step
+def count_below(ascending: Array, value: float) -> int:
+    below, left = 0, len(ascending)
+    while left > 1:
+        half = left >> 1
+        below += half * (ascending[below + half - 1] < value)
+        left -= half
+    return below + int(left > 0 and ascending[below] < value)

@@ -1,0 +1,209 @@
+"""The fitted pipeline: fields -> features -> detectors -> blend -> calibration."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import orjson
+
+from askance.answer import Answer
+from askance.engine.answers import AnswerWriter
+from askance.errors import require
+from askance.features.batch import Batch, events_of
+from askance.features.catalogue import Feature, history_features, own_features
+from askance.features.from_json import JsonDecoder, now_where_absent
+from askance.features.habits import HabitFeatures, Habits
+from askance.features.population import Population
+from askance.features.schema import Schema
+from askance.features.secret import key_matching
+from askance.history.seed import Replay, Seed
+from askance.kernels.arrays import Array, Bools, Floats, Ints, require_shape
+from askance.model import file
+from askance.model.drift import DriftReference
+from askance.model.scorer import Scorer
+from askance.model.scores import Scores
+from askance.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from askance.tables.table import Source
+
+
+@dataclass(frozen=True)
+class ColumnRole:
+    column: str
+    role: str
+    why: str
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """What the model was trained on."""
+
+    roles: tuple[ColumnRole, ...]
+    notes: tuple[str, ...]
+    frauds: int
+    first_time: float | None
+    last_time: float | None
+    sketch: Array  # short hashes of some training rows, to recognise them by
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The part of a model that judges entities against their own past."""
+
+    habits: Habits
+    scorer: Scorer
+    seed: Seed
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Made by `askance.train` or `askance.load`. Immutable: scoring records nothing."""
+
+    population: Population
+    plain: Scorer  # judges a transaction by its own fields
+    history: History | None
+    drift: DriftReference
+    provenance: Provenance
+    flag_rate: float
+
+    def __post_init__(self) -> None:
+        own, fields = len(own_features(self.schema)), len(self.schema.fields)
+        require(bool(self.history) == bool(self.schema.entities), "the history does not fit")
+        require_shape(self.plain.scaler.spread, own)
+        require_shape(self.drift.limits, own + 1)
+        if self.history:
+            require_shape(self.history.scorer.scaler.spread, len(self.catalogue))
+            require_shape(self.history.habits.overspend, len(self.schema.entities))
+            names = [[detector.name for detector in scorer.detectors] for scorer in self._scorers]
+            require(names[0] == names[1], "the detectors do not fit the history")
+        require(0 < self.flag_rate < 1, "the flag rate must be between 0 and 1, such as 0.01")
+        for scorer in self._scorers:
+            require_shape(scorer.calibration.typical_shares, fields)
+            require(
+                self.flag_rate >= scorer.calibration.smallest_rate,
+                f"this model was calibrated on {len(scorer.calibration.held_out):,} rows, too few "
+                f"for a flag rate of {self.flag_rate:g}; retrain with that --flag-rate",
+            )
+
+    @property
+    def schema(self) -> Schema:
+        return self.population.schema
+
+    @property
+    def scorer(self) -> Scorer:
+        """The scorer in use while nothing is degraded."""
+        return self._scorers[-1]
+
+    @cached_property
+    def version(self) -> str:
+        """Eight hex digits of the file's checksum."""
+        return file.version_of(file.payload_of(self))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        payload = file.payload_of(self)
+        file.write(payload, Path(path))
+        self.__dict__.setdefault("version", file.version_of(payload))
+
+    def with_flag_rate(self, flag_rate: float | None) -> Self:
+        """The same model, of the same version, with another review budget."""
+        if flag_rate is None:
+            return self
+        changed = replace(self, flag_rate=flag_rate)
+        changed.__dict__["version"] = self.version
+        return changed
+
+    def score(
+        self, data: "Source", *, top: int | None = None, read: ReadOptions | None = None
+    ) -> "pl.DataFrame":
+        """The input's columns plus `score`, `p_value`, `flagged` and `reasons`, in its order.
+
+        `top` keeps that many of the strangest rows, strangest first.
+        """
+        import polars as pl
+
+        from askance.engine.scored_frames import scored_frames, strangest
+        from askance.tables.table import open_table
+
+        table = open_table(data, read or ReadOptions())
+        return pl.concat(strangest(scored_frames(self, table), top))
+
+    def score_one(self, transaction: dict[str, Any]) -> Answer:
+        """The fields of the HTTP response, given history as of the end of training."""
+        row = self.decoder.row(transaction)
+        batch, facts = self.decoder.batch([row]), None
+        times = now_where_absent(batch) if self.schema.time else batch.times
+        if self.history:
+            replay = Replay(len(self.schema.entities), self.history.seed)
+            facts = replay.observe(events_of(self.schema, batch, times))
+        answer: Answer = orjson.loads(
+            self.writer.write(self.score_batch(batch, times, facts), [None])[0]
+        )
+        answer["id"] = row.shown_id
+        return answer
+
+    def score_batch(
+        self, batch: Batch, times: Floats, facts: Array | None, *, explain: bool = True
+    ) -> Scores:
+        """The one way from a batch to its results. Without facts, history is left out."""
+        scorer = self.plain if facts is None else self.scorer
+        features = np.empty((len(times), len(scorer.scaler.spread)))
+        missing = self.population.fill(batch, times, features)
+        if facts is not None:
+            self._habit_features.fill(batch, times, facts, features)
+        findings = scorer.examine(features, explain=explain)
+        results = scorer.calibration.apply(findings.blended, findings.parts, missing, *self.folding)
+        return Scores(self, scorer, batch, times, facts, features, missing, findings, *results)
+
+    @cached_property
+    def key(self) -> bytes:
+        return key_matching(self.schema.key_id) if self.schema.key_id else b""
+
+    @cached_property
+    def decoder(self) -> JsonDecoder:
+        return JsonDecoder(self.schema, self.key)
+
+    @cached_property
+    def writer(self) -> AnswerWriter:
+        detectors = [detector.name for detector in self.plain.detectors]
+        return AnswerWriter(self.schema.names, detectors, self.version)
+
+    @cached_property
+    def catalogue(self) -> list[Feature]:
+        return own_features(self.schema) + history_features(self.schema)
+
+    @cached_property
+    def detector_bars(self) -> dict[Scorer, float]:
+        return {scorer: scorer.detector_bar(self.flag_rate) for scorer in self._scorers}
+
+    @cached_property
+    def _scorers(self) -> tuple[Scorer, ...]:
+        return (self.plain, self.history.scorer) if self.history else (self.plain,)
+
+    @cached_property
+    def _habit_features(self) -> HabitFeatures:
+        assert self.history
+        return HabitFeatures(self.population, self.history.habits)
+
+    @cached_property
+    def folding(self) -> tuple[Ints, Bools]:
+        return folding(self.schema)
+
+
+def folding(schema: Schema) -> tuple[Ints, Bools]:
+    """Each feature's field, and the fields whose absence is suspect. A time may be left out."""
+    owners = [feature.field for feature in own_features(schema) + history_features(schema)]
+    expected = [field.always_seen and field.role != "time" for field in schema.fields]
+    return np.array(owners), np.array(expected)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model file, checking all of it."""
+    model, version = file.read(Path(path), Model)
+    model.__dict__["version"] = version
+    return model

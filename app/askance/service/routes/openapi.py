@@ -1,0 +1,146 @@
+"""The OpenAPI document, with the fields of the model being served."""
+
+from typing import Any
+
+from askance.model.description import example
+from askance.model.pipeline import Model
+from askance.service import limits
+from askance.tables.values import MAX_TEXT
+
+Json = dict[str, Any]
+
+_NUMBER, _TEXT, _FLAG = {"type": "number"}, {"type": "string"}, {"type": "boolean"}
+_KEY = {"type": ["string", "number", "boolean", "null"], "maxLength": MAX_TEXT}
+_QUANTITY = {"type": ["number", "string", "null"], "description": "A number, or one in quotes."}
+_FIELD_TYPES: dict[str, Json] = {
+    "amount": _QUANTITY,
+    "number": _QUANTITY,
+    "boolean": {"type": ["boolean", "string", "number", "null"]},
+    "time": {
+        "type": ["string", "number", "null"],
+        "description": "ISO 8601 or epoch; default now.",
+    },
+}
+_REFUSALS = {
+    "400": "Malformed JSON",
+    "401": "No valid API key",
+    "413": "Too large",
+    "422": "Invalid, or an id reused with other values",
+    "503": "Overloaded; see Retry-After",
+}
+
+
+def openapi(model: Model) -> Json:
+    results = _array({"anyOf": [_named("Answer"), _object(error=_named("Problem"))]})
+    batch = {**_array(_named("Transaction")), "maxItems": limits.BATCH_ROWS}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Askance",
+            "version": model.version,
+            "description": "Anomaly scores for payments. `/v2` speaks the Open Inference Protocol.",
+        },
+        "paths": {
+            "/v1/score": _post(
+                "Score a transaction", _named("Transaction"), example(model), _named("Answer")
+            ),
+            "/v1/score/batch": _post(
+                "Score several, in order", batch, [example(model)], _object(results=results)
+            ),
+            "/v1/model": _get("Version, fields, detectors, threshold and an example", guarded=True),
+            "/healthz": _get("Liveness"),
+            "/readyz": _get("Readiness"),
+            "/metrics": _get("Prometheus metrics", media_type="text/plain"),
+        },
+        "components": {
+            "schemas": {"Transaction": _transaction(model), "Answer": _ANSWER, "Problem": _PROBLEM},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _transaction(model: Model) -> Json:
+    fields = model.schema.fields
+    properties: Json = dict.fromkeys(model.schema.id_columns, _KEY)
+    for field in fields:
+        properties |= dict.fromkeys(field.columns, _FIELD_TYPES.get(field.role, _KEY))
+    return {
+        "type": "object",
+        "description": "Other keys are ignored. Up to half of the fields may be null or absent.",
+        "properties": properties,
+        "required": [field.name for field in fields if field.required],
+    }
+
+
+def _post(summary: str, body: Json, sample: object, answer: Json) -> Json:
+    parameters = [
+        {"name": "dry_run", "in": "query", "schema": _FLAG, "description": "Record nothing."},
+        {
+            "name": "Idempotency-Key",
+            "in": "header",
+            "schema": {**_TEXT, "maxLength": limits.IDEMPOTENCY_KEY_BYTES},
+            "description": "A request sent again with the same key is counted once.",
+        },
+    ]
+    request = {
+        "required": True,
+        "content": {"application/json": {"schema": body, "example": sample}},
+    }
+    responses = {"200": _response("Scored", "application/json", answer), **_refusals(*_REFUSALS)}
+    operation = {"summary": summary, "parameters": parameters, "requestBody": request}
+    return {"post": {**operation, "responses": responses, "security": [{"key": []}, {}]}}
+
+
+def _get(summary: str, *, media_type: str = "application/json", guarded: bool = False) -> Json:
+    operation: Json = {"summary": summary, "responses": {"200": _response("OK", media_type, {})}}
+    if guarded:
+        operation["responses"] |= _refusals("401")
+        operation["security"] = [{"key": []}, {}]
+    return {"get": operation}
+
+
+def _refusals(*statuses: str) -> Json:
+    problem = "application/problem+json", _named("Problem")
+    return {status: _response(_REFUSALS[status], *problem) for status in statuses}
+
+
+def _response(description: str, media_type: str, schema: Json) -> Json:
+    return {"description": description, "content": {media_type: {"schema": schema}}}
+
+
+def _named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def _keyed(values: Json) -> Json:
+    return {"type": "object", "additionalProperties": values}
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+_ANSWER = _object(
+    id=_KEY,
+    score={**_NUMBER, "minimum": 0, "maximum": 1, "description": "Higher is stranger."},
+    p_value={**_NUMBER, "description": "The share of ordinary traffic that scores this high."},
+    flagged={**_FLAG, "description": "Whether p_value is within the flag rate."},
+    baseline={**_NUMBER, "description": "A typical score. With the attributions it sums to score."},
+    attributions=_keyed(_NUMBER),
+    reasons=_array(_object(field=_TEXT, text=_TEXT)),
+    detectors=_keyed(_object(score=_NUMBER, flagged=_FLAG)),
+    missing=_array(_TEXT),
+    degraded={**_FLAG, "description": "History was unavailable."},
+    model=_TEXT,
+)
+_PROBLEM = _object(
+    type=_TEXT,
+    title=_TEXT,
+    status={"type": "integer"},
+    detail=_TEXT,
+    errors=_array(_object(field=_TEXT, detail=_TEXT)),
+)

@@ -8,8 +8,8 @@ from askance.errors import AskanceError
 if TYPE_CHECKING:
     from askance import detectors
     from askance.client import Client, ServiceError
+    from askance.engine.model import Model, load
     from askance.evaluation.evaluate import evaluate
-    from askance.model.pipeline import Model, load
     from askance.tables.options import ReadOptions
     from askance.training.train import train
 
@@ -28,11 +28,11 @@ __all__ = [
 # Loaded on first use, so that `--help` and the client need neither numba nor Polars.
 _HOMES = {
     "Client": "client",
-    "Model": "model.pipeline",
+    "Model": "engine.model",
     "ReadOptions": "tables.options",
     "ServiceError": "client",
     "evaluate": "evaluation.evaluate",
-    "load": "model.pipeline",
+    "load": "engine.model",
     "train": "training.train",
 }
 

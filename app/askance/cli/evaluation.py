@@ -8,10 +8,10 @@ from rich import box
 from rich.table import Table
 
 from askance.cli.terminal import err, note, out, say
+from askance.engine.model import load
 from askance.errors import require
 from askance.evaluation.evaluate import Evaluation, evaluate
 from askance.evaluation.wording import decimal, interval, percent, quantity
-from askance.model.pipeline import load
 from askance.tables.options import ReadOptions
 
 

@@ -10,8 +10,8 @@ from rich import box
 from rich.table import Table
 
 from askance.cli.terminal import note, out, say
+from askance.engine.model import Model, load
 from askance.model.description import describe
-from askance.model.pipeline import Model, load
 
 
 def run(path: Path, as_json: bool) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from askance.cli.terminal import err, note, progress, require_separate, say
+from askance.engine.engine import Engine
+from askance.engine.model import load
 from askance.engine.scored_frames import scored_frames, strangest
-from askance.model.pipeline import load
 from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
 from askance.tables.write import check_output, write_table
@@ -33,7 +34,7 @@ def run(
 
         def counted() -> Iterator[pl.DataFrame]:
             nonlocal rows, flagged
-            for frame in scored_frames(model, table, note):
+            for frame in scored_frames(Engine(model), table, note):
                 rows, flagged = rows + len(frame), flagged + int(frame["flagged"].sum())
                 report("Scoring", rows / max(table.rows, 1))
                 yield frame

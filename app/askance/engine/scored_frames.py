@@ -1,14 +1,13 @@
 """A table's own columns with the results beside them, as `askance score` writes them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
-import numpy as np
 import polars as pl
 
+from askance.engine.engine import Engine
 from askance.engine.table_scoring import Piece, TableScoring
 from askance.errors import require
-from askance.model.pipeline import Model
+from askance.model.decision import Decision
 from askance.tables.table import Table
 
 _RESULTS = pl.Schema(
@@ -18,12 +17,12 @@ _POSITION = "position"
 
 
 def scored_frames(
-    model: Model, table: Table, note: Callable[[str], None] = lambda _: None
+    engine: Engine, table: Table, note: Callable[[str], None] = lambda _: None
 ) -> Iterator[pl.DataFrame]:
-    scoring = TableScoring(model, table)
+    scoring = TableScoring(engine, table)
     for text in scoring.notes():
         note(text)
-    results: Iterator[pl.DataFrame] = scoring.map(partial(_results, model))
+    results: Iterator[pl.DataFrame] = scoring.map(_results)
     if not scoring.ordered:
         results = iter([pl.concat(results).sort(_POSITION)])
     return _beside_inputs(table, results)
@@ -41,17 +40,12 @@ def strangest(frames: Iterator[pl.DataFrame], top: int | None) -> Iterable[pl.Da
     return kept
 
 
-def _results(model: Model, piece: Piece) -> pl.DataFrame:
-    verdicts = model.score_batch(piece.batch, piece.batch.times, piece.facts, explain=False)
-    # Only flagged rows get reasons, so only they pay for an explanation.
-    rows = np.flatnonzero(verdicts.flagged)
-    few = piece.take(rows)
-    explained = model.score_batch(few.batch, few.batch.times, few.facts)
-    reasons = pl.Series([""]).new_from_index(0, len(piece.positions))
-    if len(rows):
-        texts = [[reason["text"] for reason in explained.reasons(row)] for row in range(len(rows))]
-        reasons = reasons.scatter(rows, [" | ".join(sentences) for sentences in texts])
-    columns = (verdicts.scores, verdicts.p_values, verdicts.flagged, reasons)
+def _results(piece: Piece, decision: Decision) -> pl.DataFrame:
+    reasons = pl.Series([""]).new_from_index(0, len(decision))
+    if decision.reasons:
+        texts = [" | ".join(one["text"] for one in found) for found in decision.reasons.values()]
+        reasons = reasons.scatter(list(decision.reasons), texts)
+    columns = (decision.scores, decision.p_values, decision.flagged, reasons)
     return pl.DataFrame({**dict(zip(_RESULTS, columns, strict=True)), _POSITION: piece.positions})
 
 

@@ -1,4 +1,4 @@
-"""TableScoring every row of a table, in bounded memory where its rows are in time order."""
+"""Deciding every row of a table, in bounded memory where its rows are in time order."""
 
 import os
 from collections import deque
@@ -8,13 +8,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from askance.engine.engine import Engine
 from askance.engine.repeated_ids import repeated_among
 from askance.engine.table_replay import TableReplay, in_time_order
 from askance.features.batch import Batch, history_times
 from askance.features.from_table import TableDecoder
 from askance.history.seed import Replay, Sequel
 from askance.kernels.arrays import Array, Ints
-from askance.model.pipeline import Model
+from askance.model.decision import Decision
 from askance.tables.table import Table
 
 Result = TypeVar("Result")
@@ -39,8 +40,9 @@ class Piece(NamedTuple):
 class TableScoring:
     """`ordered` tells whether pieces will come in the table's own order."""
 
-    def __init__(self, model: Model, table: Table) -> None:
-        self._model, self._table = model, table
+    def __init__(self, engine: Engine, table: Table) -> None:
+        model = engine.model
+        self._engine, self._model, self._table = engine, model, table
         self._decoder = TableDecoder(model.schema, model.key, table)
         self._decoder.require_columns()
         self.ordered, self._warm, self._repeated = True, True, np.empty(0, np.uint64)
@@ -53,15 +55,20 @@ class TableScoring:
         if not self._warm:
             yield "These rows lie mostly in the training period, so history starts empty."
 
-    def map(self, work: Callable[[Piece], Result]) -> Iterator[Result]:
-        """`work` on each piece in turn, on all cores: kernels release the GIL."""
+    def map(self, work: Callable[[Piece, Decision], Result]) -> Iterator[Result]:
+        """`work` on each piece and its decisions in turn, on all cores: kernels release the GIL."""
+
+        def decide(piece: Piece) -> Result:
+            batch = piece.batch
+            return work(piece, self._engine.decide(batch, batch.times, piece.facts, explain=False))
+
         size = max(_CELLS_AT_ONCE // len(self._model.catalogue), 1)
         threads = min(os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:
             waiting: deque[Future[Result]] = deque()
             for piece in self._pieces():
                 for start in range(0, len(piece.positions), size):
-                    waiting.append(pool.submit(work, piece.take(slice(start, start + size))))
+                    waiting.append(pool.submit(decide, piece.take(slice(start, start + size))))
                     if len(waiting) > 12 * threads:
                         yield waiting.popleft().result()
             while waiting:

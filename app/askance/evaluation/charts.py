@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from askance.evaluation.figures import Evaluation
+from askance.evaluation.figures import Figures
 from askance.evaluation.wording import percent, quantity
 
 Point = Sequence[float]
@@ -56,14 +56,14 @@ class Chart:
         return " ".join(f"{self.across(x)},{self.up(y)}" for x, y in series.points)
 
 
-def precision_recall(found: Evaluation) -> Chart:
+def precision_recall(found: Figures) -> Chart:
     flagged, chance = found.flagged, found.fraud_rate or 0
     series = _curves(found, "precision_recall", [(0, chance), (1, chance)])
     at = None if flagged.precision is None else (flagged.recall or 0, flagged.precision)
     return Chart(Axis("Recall"), Axis("Precision"), series, at)
 
 
-def roc(found: Evaluation) -> Chart:
+def roc(found: Figures) -> Chart:
     return Chart(
         Axis("Share of ordinary rows flagged"),
         Axis("Recall"),
@@ -72,7 +72,7 @@ def roc(found: Evaluation) -> Chart:
     )
 
 
-def distribution(found: Evaluation) -> Chart:
+def distribution(found: Figures) -> Chart:
     def outline(counts: list[int]) -> list[Point]:
         edges = np.linspace(0, 1, len(counts) + 1).repeat(2)
         return list(zip(edges, [0, *np.repeat(counts, 2), 0], strict=True))
@@ -93,7 +93,7 @@ def distribution(found: Evaluation) -> Chart:
     return Chart(Axis("Score"), counts, series)
 
 
-def flag_rates(found: Evaluation) -> Chart:
+def flag_rates(found: Figures) -> Chart:
     everything = [(one.promised, one.achieved) for one in found.flag_rates]
     ordinary = [(one.promised, one.achieved_on_ordinary or 0) for one in found.flag_rates]
     rates = [rate for point in everything + ordinary for rate in point if rate]
@@ -109,7 +109,7 @@ def flag_rates(found: Evaluation) -> Chart:
     )
 
 
-def _curves(found: Evaluation, kind: str, chance: list[Point]) -> list[Series]:
+def _curves(found: Figures, kind: str, chance: list[Point]) -> list[Series]:
     detectors = [
         Series(name, f"thin hue{index}", getattr(detector.curves, kind))
         for index, (name, detector) in enumerate(found.detectors.items())

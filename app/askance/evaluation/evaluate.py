@@ -1,25 +1,27 @@
 """How well a model does on a table, with or without labels."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from askance.atomic import replacing
+from askance.engine.engine import Engine
+from askance.engine.model import Model
 from askance.engine.table_scoring import TableScoring
-from askance.errors import require
-from askance.evaluation.figures import Distribution, Evaluation, Group, Performance, Promise, Review
+from askance.errors import AskanceError, require
+from askance.evaluation.figures import Distribution, Figures, Group, Performance, Promise, Review
 from askance.evaluation.metrics import Ranking
 from askance.evaluation.scored_rows import Rows, score_table
 from askance.evaluation.top_rows import top_rows
 from askance.history.record import DAY
 from askance.kernels.arrays import Bools, Floats, Ints
-from askance.model.pipeline import Model
 from askance.tables.options import ReadOptions
 from askance.tables.table import Source, Table, open_table
 from askance.training.roles.assign import find_columns
 from askance.training.sketch import share_trained_on
-
-__all__ = ["Evaluation", "evaluate"]
 
 _BUDGETS = (0.001, 0.005, 0.01, 0.02, 0.05)
 _FLAG_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
@@ -27,6 +29,21 @@ _BINS = 50
 _FEW_FRAUDS = 30
 # A longer silence is a wrong clock, or the gap between two files.
 _LONGEST_GAP = 30 * DAY
+
+
+class Evaluation(Figures):
+    """Made by `askance.evaluate`."""
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """One HTML page that needs no network and no script."""
+        from askance.evaluation.report import render
+
+        page = render(self)
+        try:
+            with replacing(Path(path).absolute()) as scratch:
+                scratch.write_text(page, encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise AskanceError(f"{path} cannot be written: {error.strerror}") from None
 
 
 def evaluate(
@@ -45,8 +62,8 @@ def evaluate(
         labels = _read_labels(table, label, notes.append)
         if label in map(table.find, model.schema.columns):
             notes.append(f"The model reads {label} as an input, so these figures prove nothing.")
-    scoring = TableScoring(model, table)
-    outcomes = score_table(model, scoring, table.rows)
+    scoring = TableScoring(Engine(model), table)
+    outcomes = score_table(scoring, table.rows)
     rows, fields = outcomes.rows, model.schema.names
     trained_on = share_trained_on(model.provenance.sketch, rows.hashes)
     truth = _Truth(labels, _days(rows.times, model.schema.dates_only))

@@ -1,12 +1,8 @@
 """What an evaluation finds. A figure that the data cannot give is None."""
 
-import os
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
-from askance.atomic import replacing
-from askance.errors import AskanceError
 from askance.evaluation.metrics import Curves
 from askance.evaluation.top_rows import TopRow
 
@@ -62,9 +58,7 @@ class Distribution:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Performance):
-    """Made by `askance.evaluate`."""
-
+class Figures(Performance):
     model: str
     label: str | None
     rows: int
@@ -97,14 +91,3 @@ class Evaluation(Performance):
     def to_dict(self) -> dict[str, Any]:
         """Everything but the curves, in JSON's own types."""
         return asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "curves"})
-
-    def write_report(self, path: str | os.PathLike[str]) -> None:
-        """One HTML page that needs no network and no script."""
-        from askance.evaluation.report import render
-
-        page = render(self)
-        try:
-            with replacing(Path(path).absolute()) as scratch:
-                scratch.write_text(page, encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise AskanceError(f"{path} cannot be written: {error.strerror}") from None

@@ -3,10 +3,10 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from askance.evaluation import charts, wording
-from askance.evaluation.figures import Evaluation
+from askance.evaluation.figures import Figures
 
 
-def render(evaluation: Evaluation) -> str:
+def render(evaluation: Figures) -> str:
     environment = Environment(
         loader=PackageLoader("askance.evaluation"),
         autoescape=True,

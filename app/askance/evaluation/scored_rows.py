@@ -1,7 +1,6 @@
 """One pass over a table that keeps what an evaluation needs of each row."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from askance.engine.table_scoring import Piece, TableScoring
 from askance.features.batch import Batch
 from askance.kernels.arrays import Array, Bools, Floats, Ints
-from askance.model.pipeline import Model
+from askance.model.decision import Decision
 from askance.training.sketch import row_hashes
 
 _STRANGEST = 20
@@ -32,10 +31,10 @@ class ScoredTable:
     strangest: Piece  # strangest first
 
 
-def score_table(model: Model, scoring: TableScoring, count: int) -> ScoredTable:
+def score_table(scoring: TableScoring, count: int) -> ScoredTable:
     rows: Rows | None = None
     best: list[Piece] = []
-    for positions, part, candidates in scoring.map(partial(_judged, model)):
+    for positions, part, candidates in scoring.map(_kept):
         rows = rows or Rows._make(np.empty((count, *one.shape[1:]), one.dtype) for one in part)
         for whole, values in zip(rows, part, strict=True):
             whole[positions] = values
@@ -45,25 +44,20 @@ def score_table(model: Model, scoring: TableScoring, count: int) -> ScoredTable:
     return ScoredTable(rows, best[0])
 
 
-def _judged(model: Model, piece: Piece) -> tuple[Ints, Rows, Piece]:
-    verdicts = model.score_batch(piece.batch, piece.batch.times, piece.facts, explain=False)
-    flagged, findings = verdicts.flagged, verdicts.findings
-    # Only flagged rows pay for an explanation.
-    few, leading = piece.take(flagged), np.full(len(flagged), -1)
-    leading[flagged] = model.score_batch(few.batch, few.batch.times, few.facts).attributions.argmax(
-        1
-    )
+def _kept(piece: Piece, decision: Decision) -> tuple[Ints, Rows, Piece]:
+    flagged, leading = decision.flagged, np.full(len(decision), -1)
+    leading[flagged] = decision.attributions[flagged].argmax(1)
     rows = Rows(
-        verdicts.scores,
-        verdicts.p_values,
+        decision.scores,
+        decision.p_values,
         flagged,
-        findings.scores.T,
-        findings.surprises > verdicts.detector_bar,
+        decision.detector_scores,
+        decision.detector_flags,
         leading,
         piece.batch.times,
         row_hashes(piece.batch),
     )
-    return piece.positions, rows, _strangest(piece, verdicts.scores)
+    return piece.positions, rows, _strangest(piece, decision.scores)
 
 
 def _strangest(piece: Piece, scores: Floats) -> Piece:

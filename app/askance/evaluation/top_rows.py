@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from datetime import datetime
 
+from askance.engine.engine import Engine
+from askance.engine.model import Model
 from askance.engine.table_scoring import Piece
 from askance.features.schema import Schema
 from askance.kernels.arrays import Floats, Ints
-from askance.model.pipeline import Model
 from askance.tables.cells import as_text
 from askance.tables.table import Table
 from askance.tables.values import SPACE, WHOLE_WITH_POINT
@@ -30,7 +31,7 @@ class TopRow:
 
 def top_rows(model: Model, table: Table, piece: Piece, labels: Floats) -> list[TopRow]:
     schema, batch = model.schema, piece.batch
-    verdicts = model.score_batch(batch, batch.times, piece.facts)
+    decision = Engine(model).decide(batch, batch.times, piece.facts)
     keys = _masked_keys(schema, table, piece.positions)
     return [
         TopRow(
@@ -38,10 +39,10 @@ def top_rows(model: Model, table: Table, piece: Piece, labels: Floats) -> list[T
             time=_time(schema, batch.times[row]),
             amount=_amount(batch.numbers[row, 0]) if schema.has_amount else None,
             keys=keys[position],
-            score=float(verdicts.scores[row]),
-            flagged=(flagged := bool(verdicts.flagged[row])),
+            score=float(decision.scores[row]),
+            flagged=bool(decision.flagged[row]),
             fraud=None if math.isnan(labels[position]) else bool(labels[position]),
-            reasons=[reason["text"] for reason in verdicts.reasons(row)] if flagged else [],
+            reasons=[reason["text"] for reason in decision.reasons.get(row, ())],
         )
         for row, position in enumerate(piece.positions.tolist())
     ]

@@ -4,10 +4,10 @@ from typing import Any
 
 from askance.features.schema import Field
 from askance.model.calibration import BASELINE
-from askance.model.pipeline import Model
+from askance.model.pipeline import Pipeline
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: Pipeline) -> dict[str, Any]:
     schema, calibration = model.schema, model.scorer.calibration
     return {
         "version": model.version,
@@ -30,7 +30,7 @@ def describe(model: Model) -> dict[str, Any]:
     }
 
 
-def example(model: Model) -> dict[str, Any]:
+def example(model: Pipeline) -> dict[str, Any]:
     """Made up: rounded medians, and no time, which means now. A model knows its categories only
     by their hashes, so these are unseen ones. It has no id, so it can be edited and sent again."""
     made_up: dict[str, Any] = {}
@@ -40,7 +40,7 @@ def example(model: Model) -> dict[str, Any]:
     return made_up
 
 
-def _value(model: Model, index: int, field: Field) -> object:
+def _value(model: Pipeline, index: int, field: Field) -> object:
     if field in model.schema.hashed:
         return f"example-{field.role}"
     median = model.plain.scaler.quantile(index, 0.5)

@@ -4,33 +4,24 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
-import orjson
 
-from askance.answer import Answer
-from askance.engine.answers import AnswerWriter
 from askance.errors import require
-from askance.features.batch import Batch, events_of
+from askance.features.batch import Batch
 from askance.features.catalogue import Feature, history_features, own_features
-from askance.features.from_json import JsonDecoder, now_where_absent
+from askance.features.from_json import JsonDecoder
 from askance.features.habits import HabitFeatures, Habits
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.features.secret import key_matching
-from askance.history.seed import Replay, Seed
+from askance.history.seed import Seed
 from askance.kernels.arrays import Array, Bools, Floats, Ints, require_shape
 from askance.model import file
 from askance.model.drift import DriftReference
 from askance.model.scorer import Scorer
 from askance.model.scores import Scores
-from askance.tables.options import ReadOptions
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from askance.tables.table import Source
 
 
 @dataclass(frozen=True)
@@ -62,8 +53,8 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """Made by `askance.train` or `askance.load`. Immutable: scoring records nothing."""
+class Pipeline:
+    """All that a model file holds."""
 
     population: Population
     plain: Scorer  # judges a transaction by its own fields
@@ -118,35 +109,6 @@ class Model:
         changed.__dict__["version"] = self.version
         return changed
 
-    def score(
-        self, data: "Source", *, top: int | None = None, read: ReadOptions | None = None
-    ) -> "pl.DataFrame":
-        """The input's columns plus `score`, `p_value`, `flagged` and `reasons`, in its order.
-
-        `top` keeps that many of the strangest rows, strangest first.
-        """
-        import polars as pl
-
-        from askance.engine.scored_frames import scored_frames, strangest
-        from askance.tables.table import open_table
-
-        table = open_table(data, read or ReadOptions())
-        return pl.concat(strangest(scored_frames(self, table), top))
-
-    def score_one(self, transaction: dict[str, Any]) -> Answer:
-        """The fields of the HTTP response, given history as of the end of training."""
-        row = self.decoder.row(transaction)
-        batch, facts = self.decoder.batch([row]), None
-        times = now_where_absent(batch) if self.schema.time else batch.times
-        if self.history:
-            replay = Replay(len(self.schema.entities), self.history.seed)
-            facts = replay.observe(events_of(self.schema, batch, times))
-        answer: Answer = orjson.loads(
-            self.writer.write(self.score_batch(batch, times, facts), [None])[0]
-        )
-        answer["id"] = row.shown_id
-        return answer
-
     def score_batch(
         self, batch: Batch, times: Floats, facts: Array | None, *, explain: bool = True
     ) -> Scores:
@@ -156,9 +118,25 @@ class Model:
         missing = self.population.fill(batch, times, features)
         if facts is not None:
             self._habit_features.fill(batch, times, facts, features)
-        findings = scorer.examine(features, explain=explain)
-        results = scorer.calibration.apply(findings.blended, findings.parts, missing, *self.folding)
-        return Scores(self, scorer, batch, times, facts, features, missing, findings, *results)
+        evidence = scorer.examine(features, explain=explain)
+        scores, p_values, attributions = scorer.calibration.apply(
+            evidence.blended, evidence.parts, missing, *self.folding
+        )
+        return Scores(
+            scorer,
+            batch,
+            times,
+            facts,
+            features,
+            missing,
+            evidence,
+            scores,
+            p_values,
+            attributions,
+            flagged=p_values <= self.flag_rate,
+            detector_flags=evidence.surprises > self._detector_bars[scorer],
+            degraded=scorer is not self.scorer,
+        )
 
     @cached_property
     def key(self) -> bytes:
@@ -169,16 +147,11 @@ class Model:
         return JsonDecoder(self.schema, self.key)
 
     @cached_property
-    def writer(self) -> AnswerWriter:
-        detectors = [detector.name for detector in self.plain.detectors]
-        return AnswerWriter(self.schema.names, detectors, self.version)
-
-    @cached_property
     def catalogue(self) -> list[Feature]:
         return own_features(self.schema) + history_features(self.schema)
 
     @cached_property
-    def detector_bars(self) -> dict[Scorer, float]:
+    def _detector_bars(self) -> dict[Scorer, float]:
         return {scorer: scorer.detector_bar(self.flag_rate) for scorer in self._scorers}
 
     @cached_property
@@ -200,10 +173,3 @@ def folding(schema: Schema) -> tuple[Ints, Bools]:
     owners = [feature.field for feature in own_features(schema) + history_features(schema)]
     expected = [field.always_seen and field.role != "time" for field in schema.fields]
     return np.array(owners), np.array(expected)
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model file, checking all of it."""
-    model, version = file.read(Path(path), Model)
-    model.__dict__["version"] = version
-    return model

@@ -8,13 +8,15 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from askance.features.batch import Batch, events_of
 from askance.features.from_json import InvalidTransactionError, Row, now_where_absent
 from askance.history.entries import Draft, Entries
 from askance.history.ledger import Ledger
 from askance.history.store import RECEIPT_KEY_BYTES
 from askance.kernels.arrays import Floats
-from askance.model.scores import Scores
+from askance.model.decision import Decision
 from askance.service import limits
 from askance.service.model_files import Models, ServedModel
 from askance.service.problems import Problem, failed, overloaded
@@ -101,9 +103,9 @@ class Batcher:
         while self._jobs and self._jobs[0][:2] == kind and len(transactions) < ROUND_ROWS:
             jobs.append(self._jobs.popleft())
             transactions += jobs[-1].transactions
-        verdicts = None
+        decision = None
         try:
-            verdicts, results = await self._judge(served, transactions, dry_run)
+            decision, results = await self._judge(served, transactions, dry_run)
         except Exception:  # a fault in one round must not stop the batcher
             results = [failed()] * len(transactions)
         start = 0
@@ -111,12 +113,12 @@ class Batcher:
             end = start + len(job.transactions)
             job.done(results[start:end])
             start = end
-        if verdicts and self._models.shadow and not dry_run:
-            self._loop.call_soon(self._watch, self._models.shadow.served, transactions, verdicts)
+        if decision and self._models.shadow and not dry_run:
+            self._loop.call_soon(self._watch, self._models.shadow.served, transactions, decision)
 
     async def _judge(
         self, served: ServedModel, transactions: list[Transaction], dry_run: Draft | None
-    ) -> tuple[Scores, list[Result]]:
+    ) -> tuple[Decision, list[Result]]:
         model = served.model
         batch = model.decoder.batch([transaction.row for transaction in transactions])
         times = now_where_absent(batch) if model.schema.time else batch.times
@@ -126,10 +128,9 @@ class Batcher:
             if await self._ledger.enter(entries):
                 facts, times = entries.facts if model.history else None, entries.times
                 conflicts, retries = entries.conflicts, entries.retries
-        verdicts = model.score_batch(batch, times, facts)
-        results: list[Result] = [
-            *model.writer.write(verdicts, [item.row.shown_id for item in transactions])
-        ]
+        decision = served.engine.decide(batch, times, facts)
+        answers = decision.answers([item.row.shown_id for item in transactions])
+        results: list[Result] = [*map(to_json, answers)]
         for row in conflicts:
             name = "+".join(model.schema.id_columns) if transactions[row].row.id else ""
             names = " or ".join(
@@ -142,10 +143,10 @@ class Batcher:
             if served is not self._tallied:
                 self._tallied, self._tally = served, DecisionCounts(model, self._slot, self._recent)
             # A storm of retries is no new traffic, and must not pass for fraud or drift.
-            self._tally.count(verdicts, conflicts + retries)
+            self._tally.count(decision, conflicts + retries)
             if retries:
                 self._slot.add("retries", amount=len(retries))
-        return verdicts, results
+        return decision, results
 
     def _entries(
         self,
@@ -176,13 +177,15 @@ class Batcher:
             dry_run,
         )
 
-    def _watch(self, shadow: ServedModel, transactions: list[Transaction], live: Scores) -> None:
+    def _watch(self, shadow: ServedModel, transactions: list[Transaction], live: Decision) -> None:
         try:
             self._compare(shadow, transactions, live)
         except Exception:  # the loop's own report of a failed callback may quote its arguments
             log.exception("The shadow model failed")
 
-    def _compare(self, shadow: ServedModel, transactions: list[Transaction], live: Scores) -> None:
+    def _compare(
+        self, shadow: ServedModel, transactions: list[Transaction], live: Decision
+    ) -> None:
         """Score with the shadow, from the history that the live model saw."""
         model, rows, kept = shadow.model, [], []
         for index, transaction in enumerate(transactions):
@@ -193,8 +196,9 @@ class Batcher:
                 continue
         if not rows:
             return
-        batch = model.decoder.batch(rows)
-        facts = live.facts[kept] if model.history and live.facts is not None else None
+        assert live.scored
+        batch, facts = model.decoder.batch(rows), live.scored.facts
+        facts = facts[kept] if model.history and facts is not None else None
         theirs = model.score_batch(batch, now_where_absent(batch), facts, explain=False).flagged
         ours = live.flagged[kept]
         self._slot.add("shadow_transactions", amount=len(rows))

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from askance.engine.engine import Engine
+from askance.engine.model import Model, load
 from askance.errors import AskanceError, require
 from askance.features.batch import events_of
 from askance.features.from_json import Row, now_where_absent
@@ -16,10 +18,9 @@ from askance.history.entries import NAMES_BYTES, VALUES_BYTES
 from askance.history.record import RECORD_FORMAT
 from askance.history.seed import Replay
 from askance.history.store import RECEIPT_KEY_BYTES
+from askance.model.decision import Decision
 from askance.model.description import example
-from askance.model.pipeline import Model, load
-from askance.model.scores import Scores
-from askance.service.routes.inference import Layout
+from askance.model.explanation import reasons
 from askance.service.telemetry.drift_window import MOST_COLUMNS
 from askance.service.telemetry.logs import log
 
@@ -37,8 +38,8 @@ class ServedModel:
         return "\n".join([str(RECORD_FORMAT), schema.key_id, *entities]).encode()
 
     @cached_property
-    def tensors(self) -> Layout:
-        return Layout(self.model)
+    def engine(self) -> Engine:
+        return Engine(self.model)
 
     def retry_key(self, kind: bytes, text: str) -> bytes:
         digest = self._key_hash.copy()
@@ -50,7 +51,7 @@ class ServedModel:
         digest.update(row.numbers + self._packer.pack(row.time, *row.tokens) + id_key)
         return self._names_hash + digest.digest()
 
-    def rehearse(self) -> Scores:
+    def rehearse(self) -> Decision:
         """Run every kernel that a request can reach, so that none pays for compiling."""
         model, schema = self.model, self.model.schema
         batch = model.decoder.batch([model.decoder.row(example(model))] * 2)
@@ -60,10 +61,10 @@ class ServedModel:
         model.drift.distances(np.zeros((1, len(model.drift.limits)), np.uint8))
         model.scorer.calibration.threshold(model.flag_rate)
         model.score_batch(batch, times, None)
-        verdicts = model.score_batch(batch, times, facts if model.history else None)
-        model.writer.write(verdicts, [None, None])
-        verdicts.reasons(0)
-        return verdicts
+        decision = self.engine.decide(batch, times, facts if model.history else None)
+        assert decision.scored
+        reasons(model, decision.scored, 0)
+        return decision
 
     @cached_property
     def _key_hash(self) -> blake2b:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from askance.engine.model import Model
 from askance.history.record import DAY
-from askance.model.pipeline import Model
 
 _CATEGORIES = np.array(["groceries", "fuel", "restaurants", "transport", "clothing", "electronics"])
 _PRICE_LEVELS = np.array([1.0, 1.3, 0.8, 0.4, 1.6, 2.5])

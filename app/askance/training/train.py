@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from askance.engine.model import Model
 from askance.engine.repeated_ids import repeated
 from askance.engine.table_replay import TableReplay, in_time_order
 from askance.errors import require
@@ -19,7 +20,7 @@ from askance.history.record import DAY, FACTS
 from askance.history.seed import IDLE_DAYS, Replay, Seed
 from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.drift import WINDOW, DriftReference
-from askance.model.pipeline import History, Model, Provenance, folding
+from askance.model.pipeline import History, Provenance, folding
 from askance.model.scorer import Scorer
 from askance.tables.table import Source, Table, open_table
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from askance.model.pipeline import Model
+from askance.model.pipeline import Pipeline
 from askance.service import limits
 from askance.service.problems import Problem
 
@@ -16,7 +16,7 @@ _DATATYPES = {"amount": "FP64", "number": "FP64", "boolean": "BOOL"}
 class Layout:
     """A model's tensors."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Pipeline) -> None:
         schema = self._schema = model.schema
         self.version, self.columns = model.version, frozenset(schema.columns)
         # As with the array that scikit-learn was given: the training file's order of columns.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from askance.model.description import example
-from askance.model.pipeline import Model
+from askance.model.pipeline import Pipeline
 from askance.service import limits
 from askance.tables.values import MAX_TEXT
 
@@ -30,7 +30,7 @@ _REFUSALS = {
 }
 
 
-def openapi(model: Model) -> Json:
+def openapi(model: Pipeline) -> Json:
     results = _array({"anyOf": [_named("Answer"), _object(error=_named("Problem"))]})
     batch = {**_array(_named("Transaction")), "maxItems": limits.BATCH_ROWS}
     return {
@@ -59,7 +59,7 @@ def openapi(model: Model) -> Json:
     }
 
 
-def _transaction(model: Model) -> Json:
+def _transaction(model: Pipeline) -> Json:
     fields = model.schema.fields
     properties: Json = dict.fromkeys(model.schema.id_columns, _KEY)
     for field in fields:

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from askance.model.description import describe
 from askance.service.model_files import Models
 from askance.service.problems import Problem
+from askance.service.routes.inference import Layout
 from askance.service.routes.openapi import openapi
 
 
@@ -53,7 +54,7 @@ def pages(models: Models, own_name: str, metrics: Callable[[], bytes]) -> FastAP
         require_model(models, own_name, name, request.path_params.get("version"))
         if request.url.path.endswith(f"/{request.path_params.get('version', name)}/ready"):
             return JSONResponse({"name": name, "ready": True})
-        return JSONResponse(models.live.served.tensors.metadata(name))
+        return JSONResponse(Layout(models.live.served.model).metadata(name))
 
     for version in ("", "/versions/{version}"):
         for ending in ("", "/ready"):

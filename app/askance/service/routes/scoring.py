@@ -77,7 +77,7 @@ class Scoring:
 
     async def _infer(self, call: Call) -> bytes:
         served = self._models.live.served
-        request = inference.Request(served.tensors, bodies.parse(call.body))
+        request = inference.Request(inference.Layout(served.model), bodies.parse(call.body))
         read = await self._read(served, request.records(ROUND_ROWS), call)
         _refuse_problems(item for piece in read for item in piece)
         results = [result async for piece in self._score(served, read, call) for result in piece]

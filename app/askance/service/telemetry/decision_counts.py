@@ -5,9 +5,9 @@ import numpy as np
 from askance.features.catalogue import Kind, own_features
 from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.kernels.compiled import kernel
+from askance.model.decision import Decision
 from askance.model.drift import WINDOW, bin_of
-from askance.model.pipeline import Model
-from askance.model.scores import Scores
+from askance.model.pipeline import Pipeline
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.metrics import SCORE_BUCKETS, histogram_cells
 from askance.service.telemetry.shared_counters import Counters
@@ -18,7 +18,7 @@ _TOTALS, _SCORES, _DETECTORS, _LEADING, _MISSING, _UNSEEN = range(6)
 
 
 class DecisionCounts:
-    def __init__(self, model: Model, slot: Counters, recent: DriftWindow) -> None:
+    def __init__(self, model: Pipeline, slot: Counters, recent: DriftWindow) -> None:
         names, own = model.schema.names, own_features(model.schema)
         rows = [
             [slot.cell("transactions"), slot.cell("flagged"), slot.cell("degraded")],
@@ -46,19 +46,21 @@ class DecisionCounts:
             *recent.tables(model),
         )
 
-    def count(self, verdicts: Scores, skipped: list[int]) -> None:
-        p_values = verdicts.p_values
+    def count(self, decision: Decision, skipped: list[int]) -> None:
+        assert decision.scored
+        p_values = decision.p_values
         if skipped:
             p_values = p_values.copy()
             p_values[skipped] = np.nan
         _count(
-            verdicts.scores,
+            decision.scores,
             p_values,
-            verdicts.findings.surprises,
-            verdicts.attributions,
-            verdicts.missing,
-            verdicts.features,
-            (verdicts.model.flag_rate, verdicts.detector_bar, float(verdicts.degraded)),
+            decision.flagged,
+            decision.detector_flags,
+            decision.attributions,
+            decision.missing,
+            decision.scored.features,
+            decision.degraded,
             *self._tables,
         )
 
@@ -67,11 +69,12 @@ class DecisionCounts:
 def _count(
     scores: Floats,
     p_values: Floats,
-    surprises: Floats,
+    flagged: Bools,
+    detector_flags: Bools,
     attributions: Floats,
     missing: Bools,
     features: Floats,
-    terms: tuple[float, float, float],
+    degraded: Bools,
     values: Floats,
     cells: Ints,
     unseen: Floats,
@@ -80,22 +83,21 @@ def _count(
     marks: Ints,
     mark: int,
 ) -> None:
-    flag_rate, detector_bar, degraded = terms
     for row in range(len(scores)):
         if np.isnan(p_values[row]):
             continue
         values[cells[_TOTALS, 0]] += 1
-        values[cells[_TOTALS, 2]] += degraded
+        values[cells[_TOTALS, 2]] += degraded[row]
         bucket = int(np.ceil(scores[row] * (_BUCKETS + 1))) - 1
         values[cells[_SCORES, min(max(bucket, 0), _BUCKETS)]] += 1
         values[cells[_SCORES, _BUCKETS + 1]] += scores[row]
-        for detector in range(surprises.shape[1]):
-            values[cells[_DETECTORS, detector]] += surprises[row, detector] > detector_bar
+        for detector in range(detector_flags.shape[1]):
+            values[cells[_DETECTORS, detector]] += detector_flags[row, detector]
         leading = 0
         for field in range(missing.shape[1]):
             values[cells[_MISSING, field]] += missing[row, field]
             leading = field if attributions[row, field] > attributions[row, leading] else leading
-        if p_values[row] <= flag_rate:
+        if flagged[row]:
             values[cells[_TOTALS, 1]] += 1
             values[cells[_LEADING, leading]] += 1
 

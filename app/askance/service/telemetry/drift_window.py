@@ -5,7 +5,7 @@ import numpy as np
 from askance.features.catalogue import Kind, own_features
 from askance.kernels.arrays import Array, Ints
 from askance.model.drift import WINDOW
-from askance.model.pipeline import Model
+from askance.model.pipeline import Pipeline
 from askance.service.telemetry.shared_counters import shared_array
 
 MOST_COLUMNS = 4096
@@ -22,10 +22,10 @@ class DriftWindow:
         # Each row's model version, since bins mean nothing to another model; then the next row.
         self._marks = shared_array(WINDOW + 1, np.int64)
 
-    def tables(self, model: Model) -> tuple[Array, Ints, int]:
+    def tables(self, model: Pipeline) -> tuple[Array, Ints, int]:
         return self._bins, self._marks, int(model.version, 16) + 1
 
-    def drift(self, model: Model) -> tuple[Drift, Drift]:
+    def drift(self, model: Pipeline) -> tuple[Drift, Drift]:
         """For the fields, and for the score. Zero until the window is full."""
         bins, marks, mark = self.tables(model)
         rows, limits = bins[marks[:-1] == mark, : len(model.drift.limits)], model.drift.limits

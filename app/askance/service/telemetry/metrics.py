@@ -14,7 +14,7 @@ from prometheus_client.core import (
     Metric,
 )
 
-from askance.service.model_files import ServedModel
+from askance.model.pipeline import Pipeline
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.shared_counters import Counters, Series
 
@@ -78,7 +78,8 @@ def clear_gauges(slot: Counters) -> None:
 class Exposition(NamedTuple):
     slots: list[Counters]
     recent: DriftWindow
-    served: ServedModel
+    model: Pipeline
+    model_written: float
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -108,16 +109,16 @@ class Exposition(NamedTuple):
         yield from self._drift()
 
     def _model(self) -> Iterator[Metric]:
-        model = self.served.model
+        model = self.model
         info = GaugeMetricFamily("askance_model_info", "The model in use.", labels=["version"])
         info.add_metric([model.version], 1)
         yield info
-        age = time.time() - self.served.written
+        age = time.time() - self.model_written
         yield GaugeMetricFamily("askance_model_age_seconds", "Age of the model file.", age)
         yield GaugeMetricFamily("askance_promised_flag_rate", "The flag rate set.", model.flag_rate)
 
     def _drift(self) -> Iterator[Metric]:
-        fields, score = self.recent.drift(self.served.model)
+        fields, score = self.recent.drift(self.model)
         for name, found, labels in (("field", fields, ["field"]), ("score", score, [])):
             distance = GaugeMetricFamily(
                 f"askance_{name}_drift",

@@ -133,7 +133,8 @@ class Worker:
     def _metrics(self) -> bytes:
         self._publish()
         service = self._service
-        return Exposition(service.slots, service.recent, service.models.live.served).text()
+        served = service.models.live.served
+        return Exposition(service.slots, service.recent, served.model, served.written).text()
 
     def _publish(self) -> None:
         slot, ledger = self._slot, self._ledger

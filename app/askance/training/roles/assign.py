@@ -12,8 +12,8 @@ from askance.features.schema import Field, Role, words
 from askance.model.pipeline import ColumnRole
 from askance.tables.instants import DAY, UTC
 from askance.tables.table import Chunk, Table
-from askance.training import vocabulary as known
 from askance.training.options import TrainOptions
+from askance.training.roles import vocabulary as known
 from askance.training.roles.guesses import IGNORED, guess
 
 _SAMPLE_ROWS = 50_000

@@ -9,7 +9,7 @@ from askance.errors import AskanceError
 from askance.features.schema import words
 from askance.tables.numbers import CURRENCY_CODES
 from askance.tables.table import Chunk
-from askance.training import vocabulary as known
+from askance.training.roles import vocabulary as known
 
 _FEW_VALUES, _FEW_KINDS = 50, 6
 _SERIAL_2000, _SERIAL_2050 = 36_526, 54_789

@@ -1,0 +1,60 @@
+"""A model as Python programs hold it: the fitted pipeline, and ways to score with it."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from askance.answer import Answer
+from askance.engine.engine import Engine
+from askance.features.batch import events_of
+from askance.features.from_json import now_where_absent
+from askance.history.seed import Replay
+from askance.model import file
+from askance.model.pipeline import Pipeline
+from askance.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from askance.tables.table import Source
+
+
+class Model(Pipeline):
+    """Made by `askance.train` or `askance.load`. Immutable: scoring records nothing."""
+
+    def score(
+        self, data: "Source", *, top: int | None = None, read: ReadOptions | None = None
+    ) -> "pl.DataFrame":
+        """The input's columns plus `score`, `p_value`, `flagged` and `reasons`, in its order.
+
+        `top` keeps that many of the strangest rows, strangest first.
+        """
+        import polars as pl
+
+        from askance.engine.scored_frames import scored_frames, strangest
+        from askance.tables.table import open_table
+
+        table = open_table(data, read or ReadOptions())
+        return pl.concat(strangest(scored_frames(self._engine, table), top))
+
+    def score_one(self, transaction: dict[str, Any]) -> Answer:
+        """The fields of the HTTP response, given history as of the end of training."""
+        row = self.decoder.row(transaction)
+        batch, facts = self.decoder.batch([row]), None
+        times = now_where_absent(batch) if self.schema.time else batch.times
+        if self.history:
+            replay = Replay(len(self.schema.entities), self.history.seed)
+            facts = replay.observe(events_of(self.schema, batch, times))
+        return self._engine.decide(batch, times, facts).answers([row.shown_id])[0]
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model file, checking all of it."""
+    model, version = file.read(Path(path), Model)
+    model.__dict__["version"] = version
+    return model

@@ -46,7 +46,7 @@ def test_the_same_data_and_seed_give_the_same_model(model, past):
         (lambda content: content[: len(content) // 2], "truncated"),
         (lambda content: content[:20], "truncated"),
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "edited"),
-        (lambda content: content[:8] + b"\x02" + content[9:], "later release"),
+        (lambda content: content[:8] + b"\x7f" + content[9:], "later release"),
         (lambda content: b"", "not an Askance model"),
     ],
 )

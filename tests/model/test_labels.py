@@ -59,7 +59,7 @@ def test_an_anomaly_unlike_any_labelled_fraud_is_still_flagged(aided, column):
 @pytest.mark.parametrize("count", [0, 1, 30])
 def test_labels_that_teach_nothing_do_no_harm(unaided, count):
     noise = askance.train(PAST.with_columns(fraud=pl.int_range(pl.len()) < count), label="fraud")
-    assert noise.scorer.blend.lesson is None
+    assert noise.scorer.blend.logistic is None
     assert precision(noise) > 0.8 * precision(unaided)
 
 

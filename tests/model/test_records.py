@@ -28,7 +28,8 @@ payments = st.lists(
 def events(rows):
     times, amounts, currencies, shops = np.array(rows, float).T.copy()
     tokens = np.column_stack([np.full(len(rows), CARD), shops]).astype(np.uint64)
-    return Events(times, amounts, currencies.astype(np.uint64), tokens, TAGS)
+    adding = np.zeros(len(times), np.uint8), np.zeros(len(times))
+    return Events(times, amounts, currencies.astype(np.uint64), tokens, *adding, TAGS)
 
 
 def dated(steps):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from askance.features.schema import Schema
-from askance.history.record import DAY, Events
+from askance.history.record import DAY, Action, Events
 from askance.kernels.arrays import Array, Floats
 
 # Whole numbers of this size are more likely card numbers than quantities.
@@ -60,7 +60,8 @@ def events_of(schema: Schema, batch: Batch, times: Floats) -> Events:
     currencies = np.zeros(rows, np.uint64)
     if schema.has_currency:
         currencies[:] = batch.tokens[:, len(schema.entities)]
-    return Events(times, amounts, currencies, batch.tokens, schema.tag_hashes)
+    actions, known_at = np.full(rows, Action.ADD, np.uint8), np.zeros(rows)
+    return Events(times, amounts, currencies, batch.tokens, actions, known_at, schema.tag_hashes)
 
 
 @lru_cache(maxsize=4096)

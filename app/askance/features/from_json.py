@@ -29,6 +29,7 @@ class InvalidTransactionError(AskanceError):
 class Row(NamedTuple):
     numbers: bytes  # packed float64s, which NumPy takes far faster than a list
     tokens: list[int]
+    keys: list[str | None]  # the text behind each token
     time: float
     id: str | None  # the one spelling that retries are matched by
     shown_id: object  # as the caller wrote it
@@ -64,9 +65,10 @@ class JsonDecoder:
             numbers, complete = self._pack(*self._plain(given)), True
         except ValidationError:
             numbers, complete = self._numbers(given, problems), False
-        tokens = []
+        keys, tokens = [], []
         for columns, token in self._hashed:
-            tokens.append(token(_key(record, columns, problems)))
+            keys.append(key := _key(record, columns, problems))
+            tokens.append(token(key))
         moment = self._time(record, schema.time, problems) if schema.time else math.nan
         identity = _key(record, schema.id_columns, problems) if schema.id_columns else None
         if problems:
@@ -78,10 +80,10 @@ class JsonDecoder:
             parts = [record[column] for column in schema.id_columns]
             shown = parts[0] if len(parts) == 1 else "+".join(map(str, parts))
             identity = None if is_nobody(identity) else identity
-        return Row(numbers, tokens, moment, identity, shown)
+        return Row(numbers, tokens, keys, moment, identity, shown)
 
     def batch(self, rows: Sequence[Row]) -> Batch:
-        numbers, tokens, times, _, _ = zip(*rows, strict=True)
+        numbers, tokens, _, times, _, _ = zip(*rows, strict=True)
         shape = len(rows), len(self._number_names)
         return Batch(
             np.ndarray(shape, np.float64, bytearray().join(numbers)),

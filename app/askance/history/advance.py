@@ -118,9 +118,14 @@ def _advance(
     amounts: Array,
     currencies: Array,
     tokens: Array,
+    actions: Array,
+    known_at: Array,
     tags: Array,
 ) -> tuple[Array, Ints]:
-    events, entities = Events(times, amounts, currencies, tokens, tags), facts.shape[1]
+    events, entities = (
+        Events(times, amounts, currencies, tokens, actions, known_at, tags),
+        facts.shape[1],
+    )
     records, unread = np.empty(1, RECORD), np.zeros(entities, FACTS)
     words = records.view(np.uint64)
     packed = np.empty(len(first) * (_BITMAP + _WORDS) + 1, np.uint64)

@@ -135,11 +135,10 @@ def merged(runs: Sequence[Entries]) -> Entries:
     """Runs of one model as one run."""
     first = runs[0]
     columns = zip(*(run.events[:-1] for run in runs), strict=True)
-    times, amounts, currencies, tokens = map(np.concatenate, columns)
     return Entries(
         first.seed,
         first.entities,
-        Events(times, amounts, currencies, tokens, first.events.tags),
+        Events._make([*map(np.concatenate, columns), first.events.tags]),
         np.concatenate([run.times for run in runs]),
         [keys for run in runs for keys in run.keys],
         [fingerprint for run in runs for fingerprint in run.fingerprints],

@@ -4,6 +4,7 @@ A record holds raw facts and knows no model, so it outlives retraining. Its layo
 format: a change needs a new `RECORD_FORMAT` and a migration.
 """
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,18 +77,28 @@ FACTS = np.dtype(
 )
 
 
+class Action(IntEnum):
+    """What an event does to the records of its payment's entities."""
+
+    ADD = 0
+    REREAD = 1  # they hold the payment already: read them without it, and change nothing
+    MARK_FRAUD = 2
+    UNMARK_FRAUD = 3  # undoes the MARK_FRAUD that had the same values
+
+
 class Events(NamedTuple):
-    """Payments as history sees them. A token is the keyed hash of a field's value."""
+    """Payments, and their labels, as history sees them. A token is the keyed hash of a value."""
 
     times: Floats
     amounts: Floats
     currencies: Array
     tokens: Array  # (rows, at least the tags); entities come first, in order of name
+    actions: Array  # uint8
+    known_at: Floats  # of a label: no payment dated earlier sees it
     tags: Array  # a hash of each tag's field name
 
     def take(self, rows: Array) -> "Events":
-        times, amounts, currencies, tokens = (column[rows] for column in self[:-1])
-        return Events(times, amounts, currencies, tokens, self.tags)
+        return Events._make([*(column[rows] for column in self[:-1]), self.tags])
 
 
 @step

@@ -39,7 +39,7 @@ class Blend:
 
     tails: Floats  # (detectors, 2, KNOTS)
     vote: int = 1
-    lesson: Logistic | None = None
+    logistic: Logistic | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -47,8 +47,8 @@ class Blend:
         require(
             1 <= self.vote <= len(self.tails), "--vote must be between 1 and the detectors used"
         )
-        if self.lesson:
-            require_shape(self.lesson.tail, 2, KNOTS)
+        if self.logistic:
+            require_shape(self.logistic.tail, 2, KNOTS)
 
     def apply(
         self, scaled: Floats, scores: Floats, evidence: Floats
@@ -63,10 +63,10 @@ class Blend:
     @cached_property
     def _tables(self) -> tuple[Floats, Floats, int, Floats, float]:
         trends = np.array([_trend(tail) for tail in self.tails])
-        if self.lesson is None:
+        if self.logistic is None:
             return self.tails.copy(), trends, self.vote, np.empty(0), 0.0
-        tails = np.concatenate([self.tails, self.lesson.tail[None]])
-        return tails, trends, self.vote, self.lesson.weights.copy(), self.lesson.knee
+        tails = np.concatenate([self.tails, self.logistic.tail[None]])
+        return tails, trends, self.vote, self.logistic.weights.copy(), self.logistic.knee
 
 
 def _trend(tail: Floats) -> tuple[float, float]:
@@ -86,7 +86,7 @@ def _blend(
     tails: Floats,
     trends: Floats,
     vote: int,
-    lesson: Floats,
+    logistic: Floats,
     knee: float,
 ) -> None:
     detectors, features = len(scores), scaled.shape[1]
@@ -99,19 +99,19 @@ def _blend(
             weights[detector] = _TREND_FROM + beyond if beyond > 0 else surprise[detector]
         total = _by_vote(surprise, vote, weights) if vote > 1 else _harmonic(weights)
 
-        if len(lesson):
-            taught = from_blend = lesson[features] * np.log1p(total)
+        if len(logistic):
+            taught = from_blend = logistic[features] * np.log1p(total)
             positive = max(from_blend, 0.0)
             for feature in range(features):
-                taught += lesson[feature] * scaled[row, feature]
-                positive += max(lesson[feature] * scaled[row, feature], 0.0)
+                taught += logistic[feature] * scaled[row, feature]
+                positive += max(logistic[feature] * scaled[row, feature], 0.0)
             taught = surprise_at(tails[detectors], taught)
             unknown = min(total, knee) + _DAMPING * np.log1p(max(total - knee, 0.0))
             total = max(taught, unknown) + np.log1p(np.exp(-abs(taught - unknown)))
             if len(parts) and positive > 0:
                 share = np.exp(taught - total)
                 for feature in range(features):
-                    term = max(lesson[feature] * scaled[row, feature], 0.0)
+                    term = max(logistic[feature] * scaled[row, feature], 0.0)
                     parts[row, feature] = share * term / positive
                 for detector in range(detectors):
                     weights[detector] *= 1 - share + share * max(from_blend, 0.0) / positive

@@ -19,7 +19,7 @@ def describe(model: Pipeline) -> dict[str, Any]:
         "timezone": schema.timezone,
         "detectors": [detector.name for detector in model.scorer.detectors],
         "vote": model.scorer.blend.vote,
-        "uses_labels": model.scorer.blend.lesson is not None,
+        "uses_labels": model.scorer.blend.logistic is not None,
         "flag_rate": model.flag_rate,
         "achieved_flag_rate": calibration.achieved_rate(model.flag_rate),
         "threshold": calibration.threshold(model.flag_rate),

@@ -6,7 +6,7 @@
     payload   arrays by dotted path, and "manifest": the JSON tree that refers to them
 
 The tree mirrors the model's dataclasses, whose constructors check it. Renaming or adding a field
-therefore changes the format, and needs a new version and a migration here.
+therefore changes the format, and needs a new version and a step in `migrations.py`.
 """
 
 import hashlib
@@ -25,8 +25,9 @@ from askance.atomic import replacing
 from askance.detectors import DETECTORS, Detector
 from askance.errors import AskanceError, require
 from askance.kernels.arrays import Array
+from askance.model.migrations import MIGRATIONS
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"ASKANCE\n"
 _HEADER = len(_MAGIC) + 4 + 32
 
@@ -79,6 +80,8 @@ def read(path: Path, kind: type[Stored]) -> tuple[Stored, str]:
         f"{path} fails its checksum: it is truncated or has been edited",
     )
     try:
+        for earlier in range(written, FORMAT):
+            payload = MIGRATIONS[earlier](payload)
         arrays = safetensors.numpy.load(payload)
         return _decode(json.loads(arrays["manifest"].tobytes()), kind, arrays), digest.hex()[:8]
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:

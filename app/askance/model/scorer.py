@@ -35,8 +35,8 @@ class Scorer:
             len(fitting) == len(self.detectors) == len(self.blend.tails),
             "the detectors do not fit the features",
         )
-        if self.blend.lesson:
-            require_shape(self.blend.lesson.weights, features + 1)
+        if self.blend.logistic:
+            require_shape(self.blend.logistic.weights, features + 1)
 
     def examine(self, features: Floats, *, explain: bool) -> Evidence:
         scaled = self.scaler.apply(features)

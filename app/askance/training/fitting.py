@@ -63,16 +63,16 @@ def fit_scorer(
     if sample.fraud.any():
         frauds = scaler.apply(sample.features[sample.fraud])
         fraud_scores = run_detectors(detectors, frauds, explain=False)[0]
-        # The lesson is fitted too, so with rows to spare it gets its own.
+        # The logistic is fitted too, so with rows to spare it gets its own.
         taught = slice(len(held) // 3 if len(held) * options.flag_rate > 30 else None)
-        lesson, outcome = fit_logistic(
+        logistic, outcome = fit_logistic(
             blend,
             (held[taught], scores[:, taught].copy()),
             (frauds, fraud_scores),
             options.flag_rate,
         )
-        if lesson:
-            blend = replace(blend, lesson=lesson)
+        if logistic:
+            blend = replace(blend, logistic=logistic)
             held, scores = held[taught.stop :], scores[:, taught.stop :].copy()
 
     blended = blend.apply(held, scores, np.empty((len(recipes), 0, held.shape[1])))[0]

@@ -35,7 +35,7 @@ def fit_logistic(
     before, after = _outranked_by(unaided_ordinary, unaided_frauds), np.empty(count)
     for fold in range(min(_FOLDS, count)):
         out = np.arange(count) % _FOLDS == fold
-        aided = replace(blend, lesson=stage_from(fraud_inputs[~out]))
+        aided = replace(blend, logistic=stage_from(fraud_inputs[~out]))
         after[out] = _outranked_by(_inputs(aided, ordinary)[0], _inputs(aided, frauds)[0][out])
     # How high a fraud ranks, on the log scale that a reviewer's short list cares about.
     floor = flag_rate / 10
@@ -52,7 +52,7 @@ def fit_logistic(
 
 
 def _inputs(blend: Blend, rows: Rows) -> tuple[Floats, Floats]:
-    """The blended surprise, and what a lesson is a linear function of."""
+    """The blended surprise, and what a logistic is a linear function of."""
     scaled, scores = rows
     blended = blend.apply(scaled, scores, np.empty((len(scores), 0, scaled.shape[1])))[0]
     return blended, np.column_stack([scaled, np.log1p(blended)])

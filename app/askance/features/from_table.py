@@ -10,6 +10,7 @@ from askance.features.batch import Batch, blurred
 from askance.features.schema import Schema
 from askance.features.tokens import JOINER, NOBODY, Tokeniser, tokenisers
 from askance.kernels.arrays import Array
+from askance.tables.cells import blanked
 from askance.tables.table import Chunk, Table
 
 
@@ -38,11 +39,8 @@ class TableDecoder:
                 if field.role == "amount" and not schema.has_currency:
                     self._sign = chunk.require_one_currency(self._found[field.name], self._sign)
         tokens = np.zeros((len(chunk), len(schema.hashed)), np.uint64)
-        for index, field in enumerate(schema.hashed):
-            if self._has(field.columns):
-                tokens[:, index] = _tokens(
-                    self._keys(chunk, field.columns), self._tokenisers[index]
-                )
+        for index, keys in enumerate(self.key_texts(chunk)):
+            tokens[:, index] = _tokens(keys, self._tokenisers[index])
         return Batch(np.ascontiguousarray(numbers.T), tokens, self.times(chunk))
 
     def times(self, chunk: Chunk) -> Array:
@@ -54,11 +52,17 @@ class TableDecoder:
 
     def ids(self, chunk: Chunk) -> Array:
         """A hash of each row's id that holds within this process, or 0 where it has none."""
-        if not self._has(self._schema.id_columns):
-            return np.zeros(len(chunk), np.uint64)
+        texts = self.id_texts(chunk)
+        return np.where(texts.is_null().to_numpy(), np.uint64(0), texts.hash().to_numpy())
+
+    def id_texts(self, chunk: Chunk) -> pl.Series:
+        """Each row's id in the one spelling that retries are matched by, or null for none."""
         keys = self._keys(chunk, self._schema.id_columns)
-        nameless = keys.str.contains(NOBODY).fill_null(True)
-        return np.where(nameless.to_numpy(), np.uint64(0), keys.hash().to_numpy())
+        return blanked(keys, keys.str.contains(NOBODY))
+
+    def key_texts(self, chunk: Chunk) -> list[pl.Series]:
+        """The text behind the tokens of each hashed field, or null where it is missing."""
+        return [self._keys(chunk, field.columns) for field in self._schema.hashed]
 
     def require_columns(self) -> None:
         """Refuse a table that is not the kind this model scores."""
@@ -77,6 +81,8 @@ class TableDecoder:
         return bool(columns) and all(column in self._found for column in columns)
 
     def _keys(self, chunk: Chunk, columns: Sequence[str]) -> pl.Series:
+        if not self._has(columns):
+            return pl.Series(dtype=pl.String).extend_constant(None, len(chunk))
         keys, *others = (chunk.keys(self._found[column]) for column in columns)
         for other in others:
             keys = keys + JOINER + other

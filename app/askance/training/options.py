@@ -19,6 +19,7 @@ class TrainOptions:
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    history: bool = True  # whether to infer an id and entities where no option names them
     timezone: str = "UTC"
     detectors: Sequence[str] = ("gmm", "knn")
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

@@ -1,0 +1,177 @@
+"""The labels of a table's rows, from a column of its own, a file of labels, or both."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from askance.engine.labels import (
+    KNOWN_AT,
+    Labels,
+    in_order_of_standing,
+    last_of_each,
+    settlement_notes,
+)
+from askance.errors import require
+from askance.features.from_table import TableDecoder
+from askance.features.schema import Schema
+from askance.history.record import DAY
+from askance.kernels.arrays import Array, Bools, Floats, Ints
+from askance.tables.table import Table
+
+# Where labels have times and no delay is given, it is the wait for this share of the frauds.
+_MOSTLY_KNOWN = 0.9
+# A last stretch without fraud is suspect once this many were due in it, and it is this many
+# times as long as any such stretch before: frauds come in bursts.
+_FRAUDS_DUE, _LONGER_BY = 7, 2
+
+
+class Verdicts(NamedTuple):
+    """Labels of rows. A row may have several."""
+
+    rows: Ints
+    values: Floats  # 1 is fraud, 0 is genuine, NaN is withdrawn
+    known_at: Floats
+
+    def take(self, which: Array) -> "Verdicts":
+        return Verdicts(self.rows[which], self.values[which], self.known_at[which])
+
+    @staticmethod
+    def join(*parts: "Verdicts") -> "Verdicts":
+        empty = Verdicts(np.empty(0, np.int64), np.empty(0), np.empty(0))
+        return Verdicts(*map(np.concatenate, zip(empty, *parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class RowLabels:
+    """Rows of one id are one payment, and share its label."""
+
+    values: Floats  # the label that stands: 1, 0, or NaN for none
+    known_at: Floats  # its own time, or the payment's plus the delay, or NaN
+    truth: Floats  # `values`, but 0 where no label means genuine, and NaN where it is too early
+    first: Bools  # the row that stands for its payment
+    timed: Verdicts  # every label with a time, by first row and then in order of time
+    delay: float | None  # as given, or else as the labels' own times show it
+    notes: tuple[str, ...]
+
+
+def table_labels(
+    table: Table,
+    schema: Schema,
+    key: bytes,
+    label: str | None = None,
+    labels: Labels | None = None,
+    delay: float | None = None,
+) -> RowLabels:
+    """`label` is a column of the table, beside which a column `known_at` may give its times."""
+    decoder, known_at = TableDecoder(schema, key, table), label and table.find(KNOWN_AT)
+    named = [*schema.id_columns, *(schema.time.columns if schema.time else ()), label, known_at]
+    columns = [found for name in dict.fromkeys(named) if name and (found := table.find(name))]
+    ids, times, own = [], [], []
+    for chunk in table.chunks(columns):
+        ids.append(decoder.ids(chunk))
+        times.append(decoder.times(chunk))
+        if label:
+            values = chunk.booleans(label)
+            when = chunk.instants([known_at], schema.zone) if known_at else values * np.nan
+            given = Verdicts(chunk.start + np.arange(len(chunk)), values, when)
+            own.append(given.take(~np.isnan(values)))
+    return row_labels(
+        np.concatenate(ids), np.concatenate(times), Verdicts.join(*own), labels, delay
+    )
+
+
+def row_labels(
+    ids: Array, times: Floats, own: Verdicts, labels: Labels | None, delay: float | None
+) -> RowLabels:
+    """`ids` are as `TableDecoder.ids` gives them, and `own` are labels that came with the rows."""
+    distinct, firsts, groups = np.unique(ids, return_index=True, return_inverse=True)
+    first_row = np.where(ids == 0, np.arange(len(ids)), firsts[groups])
+    first = first_row == np.arange(len(ids))
+    notes: list[str] = []
+    given = own._replace(rows=first_row[own.rows])
+    if labels is not None:
+        given = Verdicts.join(given, _joined(labels, distinct, firsts, notes))
+    given = given.take(in_order_of_standing(*given))
+    notes += settlement_notes(given.rows, given.values)
+
+    stands, stated = last_of_each(given.rows), ~np.isnan(given.known_at)
+    as_of = max(np.nanmax(times, initial=-np.inf), given.known_at[stated].max(initial=-np.inf))
+    paid = times[given.rows]
+    waits = (given.known_at - paid)[stands & (given.values == 1)]
+    if delay is None and len(waits := waits[~np.isnan(waits)]):
+        delay = max(float(np.quantile(waits, _MOSTLY_KNOWN)), 0.0)
+    implied = paid + (np.nan if delay is None else delay)
+    given = given._replace(known_at=np.where(stated, np.fmax(given.known_at, paid), implied))
+
+    values, known_at = np.full((2, len(ids)), np.nan)
+    values[given.rows[stands]] = given.values[stands]
+    known_at[given.rows[stands]] = given.known_at[stands]
+    timed = given.take((stated | stands) & ~np.isnan(given.known_at))
+    timed = timed.take(last_of_each(timed.rows) | last_of_each(timed.known_at))
+    confirmed = np.zeros(len(ids), bool)
+    confirmed[given.rows[stated]] = True
+    truth = np.full(len(ids), np.nan)
+    truth[first] = _truth(values[first], confirmed[first], times[first], as_of, delay, notes)
+    values, known_at, truth = values[first_row], known_at[first_row], truth[first_row]
+    return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes))
+
+
+def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> Verdicts:
+    hashes = labels.hashes
+    matched = np.isin(hashes, distinct)
+    require(
+        matched.any() or not len(labels),
+        f"none of the {len(labels):,} labels has the id of any of these payments",
+    )
+    rows = firsts[distinct.searchsorted(hashes[matched])]
+    notes += labels.notes
+    if unmatched := int((~matched).sum()):
+        notes.append(f"{unmatched:,} of {len(labels):,} labels match no payment here.")
+    return Verdicts(rows, labels.values[matched], labels.known_at[matched])
+
+
+def _truth(
+    values: Floats,
+    confirmed: Bools,
+    times: Floats,
+    as_of: float,
+    delay: float | None,
+    notes: list[str],
+) -> Floats:
+    """Exports write 0 for a payment that has no chargeback yet. So a young row's 0 is believed
+    only with a time of its own, or where young rows hold their share of frauds."""
+    fraud, blank = values == 1, np.isnan(values)
+    young = times > as_of - delay if delay is not None else np.zeros(len(times), bool)
+    due = fraud[~young].mean() * young.sum() if not young.all() else 0.0
+    unsettled = young & (blank | (~confirmed & (fraud[young].sum() < due / 2))) & ~fraud
+    if unsettled.any():
+        notes.append(
+            f"{unsettled.sum():,} payments are younger than the label delay, "
+            "so they do not count as genuine yet."
+        )
+    settled = ~young & ~np.isnan(times)
+    if (stop := _labels_stop(times[settled], fraud[settled])) is not None:
+        late = (times > stop) & ~fraud & ~confirmed
+        if late.any():
+            notes.append(
+                f"No fraud is labelled after {datetime.fromtimestamp(stop, UTC):%Y-%m-%d}. The "
+                f"{late.sum():,} payments since are probably not labelled yet, so they do not "
+                f"count as genuine; --label-delay {np.ceil((as_of - stop) / DAY):.0f}d "
+                "leaves that stretch out."
+            )
+        unsettled |= late
+    return np.where(unsettled, np.nan, fraud)
+
+
+def _labels_stop(times: Floats, fraud: Bools) -> float | None:
+    """The time of the last fraud, if far too many payments without one have followed."""
+    order = np.argsort(times, kind="stable")
+    places = np.flatnonzero(fraud[order])
+    if not len(places):
+        return None
+    since, gaps = len(times) - 1 - places[-1], np.diff(places, prepend=-1)
+    if since < max(_FRAUDS_DUE * gaps.mean(), _LONGER_BY * gaps.max()):
+        return None
+    return float(times[order[places[-1]]])

@@ -1,6 +1,8 @@
 """The shape of an answer, from `Model.score_one`, the service and its client alike."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
+
+OutcomeName = Literal["approve", "review", "decline"]
 
 
 class Reason(TypedDict):
@@ -14,10 +16,14 @@ class Opinion(TypedDict):
 
 
 class Answer(TypedDict):
-    id: object
+    id: Any
+    decision_id: str | None
     score: float
     p_value: float
     flagged: bool
+    fraud_probability: float | None
+    outcome: OutcomeName
+    rule: str | None
     baseline: float
     attributions: dict[str, float]
     reasons: list[Reason]

@@ -5,7 +5,7 @@ import numpy as np
 from askance.features.batch import Batch
 from askance.kernels.arrays import Array, Floats
 from askance.model.calibration import BASELINE
-from askance.model.decision import Decision, Heading
+from askance.model.decision import NO_RULE, Decision, Heading
 from askance.model.explanation import reasons
 from askance.model.pipeline import Pipeline
 
@@ -35,16 +35,21 @@ class Engine:
             )
             attributions = np.zeros(scored.missing.shape)
             attributions[rows] = explained.attributions
+        count, chances = len(times), scored.fraud_probabilities
         return Decision(
             self.heading,
             scored.scores,
             scored.p_values,
+            np.full(count, np.nan) if chances is None else chances,
             attributions,
             scored.evidence.scores.T,
+            scored.flagged.astype(np.uint8),
+            np.full(count, NO_RULE, np.int16),
             scored.flagged,
-            np.full(len(times), scored.degraded),
+            np.full(count, scored.degraded),
             scored.missing,
             scored.detector_flags,
+            np.zeros((count, 0), np.bool_),
             {
                 row: reasons(model, explained, place)
                 for row, place in zip(rows.tolist(), places.tolist(), strict=True)

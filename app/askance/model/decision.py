@@ -2,11 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from enum import IntEnum
+from itertools import compress, pairwise, repeat
+from typing import Self, get_args
 
-from askance.answer import Answer, Reason
-from askance.kernels.arrays import Bools, Floats
+import numpy as np
+
+from askance.answer import Answer, OutcomeName, Reason
+from askance.kernels.arrays import Array, Bools, Bytes, Floats
 from askance.model.scores import Scores
+
+OUTCOME_NAMES: tuple[OutcomeName, ...] = get_args(OutcomeName)
+NO_RULE = -1
+
+
+class Outcome(IntEnum):
+    APPROVE = 0
+    REVIEW = 1
+    DECLINE = 2
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,8 @@ class Heading:
     baseline: float
     fields: tuple[str, ...]
     detectors: tuple[str, ...]
+    policy: str | None = None  # its version
+    rules: tuple[str, ...] = ()  # the names of all that can decide: rules and lists
 
 
 @dataclass(slots=True)
@@ -24,50 +39,125 @@ class Decision:
     heading: Heading
     scores: Floats
     p_values: Floats
+    fraud_probabilities: Floats  # NaN unless the model has learned from labels
     attributions: Floats  # (rows, fields)
     detector_scores: Floats  # (rows, detectors)
+    outcomes: Bytes
+    rules: Array  # int16: the place in `heading.rules` of what decided, or NO_RULE
     flagged: Bools
     degraded: Bools
     missing: Bools  # (rows, fields)
     detector_flags: Bools  # (rows, detectors)
+    hits: Bools  # (rows, rules): each that held, whether or not it decided
     reasons: dict[int, list[Reason]]  # by row, for the flagged
-    scored: Scores | None = None  # the working behind it, which is not stored
+    # The working behind it, which is not stored.
+    scored: Scores | None = None
+    undecided: Bools | None = None  # (rows, rules): each that met an unknown value
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def answers(self, ids: Sequence[object]) -> list[Answer]:
+    def answers(
+        self, ids: Sequence[object], decision_ids: Sequence[str | None] | None = None
+    ) -> list[Answer]:
         heading, reasons = self.heading, self.reasons
-        fields, any_missing = heading.fields, 1 in self.missing.tobytes()
+        fields, detectors, rule_names = heading.fields, heading.detectors, (*heading.rules, None)
+        any_missing = 1 in self.missing.tobytes()
         rows = zip(
             ids,
+            decision_ids or repeat(None),
             self.scores.tolist(),
             self.p_values.tolist(),
             self.flagged.tolist(),
+            self.fraud_probabilities.tolist(),
+            self.outcomes.tolist(),
+            self.rules.tolist(),
             self.attributions.tolist(),
             self.detector_scores.tolist(),
             self.detector_flags.tolist(),
             self.degraded.tolist(),
-            strict=True,
+            range(len(self)),
+            strict=False,
         )
         return [
             {
                 "id": id_,
+                "decision_id": decision_id,
                 "score": score,
                 "p_value": p_value,
                 "flagged": flagged,
+                "fraud_probability": chance if chance >= 0 else None,
+                "outcome": OUTCOME_NAMES[outcome],
+                "rule": rule_names[rule],
                 "baseline": heading.baseline,
-                "attributions": dict(zip(fields, parts, strict=False)),
+                "attributions": dict(zip(fields, parts)),  # noqa: B905 - a keyword doubles its cost
                 "reasons": reasons.get(row, []),
                 "detectors": {
-                    name: {"score": value, "flagged": flag}
-                    for name, value, flag in zip(heading.detectors, values, flags, strict=False)
+                    name: {"score": values[at], "flagged": flags[at]}
+                    for at, name in enumerate(detectors)
                 },
                 "missing": [*compress(fields, self.missing[row].tolist())] if any_missing else [],
                 "degraded": degraded,
                 "model": heading.model,
             }
-            for row, (id_, score, p_value, flagged, parts, values, flags, degraded) in enumerate(
-                rows
-            )
-        ]
+            for (
+                id_, decision_id, score, p_value, flagged, chance, outcome, rule,
+                parts, values, flags, degraded, row,
+            ) in rows
+        ]  # fmt: skip
+
+    def packed(self) -> Bytes:
+        """All but the reasons, as one row of bytes for each payment. This is a stored format."""
+        column = np.newaxis
+        numbers = (
+            self.scores[:, column],
+            self.p_values[:, column],
+            self.fraud_probabilities[:, column],
+            self.attributions,
+            self.detector_scores,
+        )
+        bits = (
+            self.flagged[:, column],
+            self.degraded[:, column],
+            self.missing,
+            self.detector_flags,
+            self.hits,
+        )
+        parts = (
+            np.ascontiguousarray(np.concatenate(numbers, 1)).view(np.uint8),
+            self.rules.view(np.uint8).reshape(-1, 2),
+            self.outcomes[:, column],
+            np.packbits(np.concatenate(bits, 1), 1),
+        )
+        return np.ascontiguousarray(np.concatenate(parts, 1))
+
+    @classmethod
+    def unpacked(cls, heading: Heading, packed: Bytes, reasons: dict[int, list[Reason]]) -> Self:
+        fields, detectors = len(heading.fields), len(heading.detectors)
+        floats, rules, outcomes, bits = _split(packed, 8 * (3 + fields + detectors), 2, 1)
+        numbers, attributions, detector_scores = _split(floats.copy().view(np.float64), 3, fields)
+        marks, missing, detector_flags, hits, _ = _split(
+            np.unpackbits(bits, 1).view(np.bool_), 2, fields, detectors, len(heading.rules)
+        )
+        return cls(
+            heading,
+            numbers[:, 0],
+            numbers[:, 1],
+            numbers[:, 2],
+            attributions,
+            detector_scores,
+            outcomes[:, 0],
+            rules.copy().view(np.int16)[:, 0],
+            marks[:, 0],
+            marks[:, 1],
+            missing,
+            detector_flags,
+            hits,
+            reasons,
+        )
+
+
+def _split(matrix: Array, *widths: int) -> list[Array]:
+    """Runs of columns of these widths, and then the rest."""
+    edges = [sum(widths[:at]) for at in range(len(widths) + 1)]
+    return [matrix[:, start:end] for start, end in pairwise([*edges, matrix.shape[1]])]

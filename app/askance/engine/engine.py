@@ -1,20 +1,41 @@
 """Deciding a batch: the one path for the service, files, replay and Python."""
 
+import time
+
 import numpy as np
 
-from askance.features.batch import Batch
-from askance.kernels.arrays import Array, Floats
+from askance.features.batch import Batch, local_times
+from askance.kernels.arrays import Array, Bools, Floats
 from askance.model.calibration import BASELINE
-from askance.model.decision import NO_RULE, Decision, Heading
+from askance.model.decision import Decision, Heading
 from askance.model.explanation import reasons
 from askance.model.pipeline import Pipeline
+from askance.model.scores import Scores
+from askance.policy.lists import Lists
+from askance.policy.program import LIST_NAMES, NO_RULES, Payments, run
+from askance.policy.rules import Policy
+
+_NO_HISTORY = np.empty((0, 0))
 
 
 class Engine:
-    def __init__(self, model: Pipeline) -> None:
-        self.model = model
+    def __init__(
+        self, model: Pipeline, policy: Policy | None = None, lists: Lists | None = None
+    ) -> None:
+        """The policy must have been loaded for this model. The lists may go on changing."""
+        self.model, self.policy = model, policy
+        self.lists = Lists() if lists is None else lists
+        self._program = policy.program if policy else NO_RULES
+        self._entities, self._reads_clock = len(model.schema.entities), self._program.reads_clock
         detectors = tuple(detector.name for detector in model.scorer.detectors)
-        self.heading = Heading(model.version, BASELINE, model.schema.names, detectors)
+        self.heading = Heading(
+            model.version,
+            BASELINE,
+            model.schema.names,
+            detectors,
+            policy.version if policy else None,
+            (*(policy.names if policy else ()), *LIST_NAMES),
+        )
 
     def decide(
         self, batch: Batch, times: Floats, facts: Array | None, *, explain: bool = True
@@ -36,23 +57,44 @@ class Engine:
             attributions = np.zeros(scored.missing.shape)
             attributions[rows] = explained.attributions
         count, chances = len(times), scored.fraud_probabilities
+        chances = np.full(count, np.nan) if chances is None else chances
+        outcomes, rules, hits, undecided = self._apply_policy(scored, chances)
         return Decision(
             self.heading,
             scored.scores,
             scored.p_values,
-            np.full(count, np.nan) if chances is None else chances,
+            chances,
             attributions,
             scored.evidence.scores.T,
-            scored.flagged.astype(np.uint8),
-            np.full(count, NO_RULE, np.int16),
+            outcomes,
+            rules,
             scored.flagged,
             np.full(count, scored.degraded),
             scored.missing,
             scored.detector_flags,
-            np.zeros((count, 0), np.bool_),
+            hits,
             {
                 row: reasons(model, explained, place)
                 for row, place in zip(rows.tolist(), places.tolist(), strict=True)
             },
             scored,
+            undecided,
         )
+
+    def _apply_policy(self, scored: Scores, chances: Floats) -> tuple[Array, Array, Bools, Bools]:
+        times = scored.times
+        payments = Payments(
+            scored.batch.numbers,
+            scored.batch.tokens,
+            scored.missing,
+            times,
+            local_times(self.model.schema, times) if self._reads_clock else times,
+            _NO_HISTORY,
+            scored.scores,
+            scored.p_values,
+            chances,
+            scored.flagged,
+            scored.degraded,
+            self._entities,
+        )
+        return run(self._program, payments, self.lists.slots, time.time())

@@ -41,6 +41,7 @@ Data = Annotated[
     list[Path], Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files.")
 ]
 FlagRate = Annotated[float | None, Option(help="The share to flag, instead of the model's own.")]
+PolicyFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Rules that decide outcomes.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Sheet = Annotated[str | None, Option(help="The sheet to read, if a workbook has several.")]
 Dates = Annotated[DateOrder | None, Option(help="How to read 01/02/2026, if the file cannot tell.")]
@@ -146,6 +147,7 @@ def score(
     data: Data,
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl to write.")],
     top: Annotated[int | None, Option(metavar="N", help="Keep the N strangest, in order.")] = None,
+    policy: PolicyFile = None,
     flag_rate: FlagRate = None,
     sheet: Sheet = None,
     date_order: Dates = None,
@@ -156,7 +158,8 @@ def score(
     _skip_blas()
     from askance.cli.scoring import run
 
-    run(model, data, out, top, flag_rate, _reading(sheet, date_order, decimal, encoding))
+    read = _reading(sheet, date_order, decimal, encoding)
+    run(model, data, out, top=top, flag_rate=flag_rate, policy=policy, read=read)
 
 
 @app.command()

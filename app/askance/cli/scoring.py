@@ -1,6 +1,6 @@
 """`askance score`."""
 
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
@@ -8,7 +8,9 @@ import polars as pl
 from askance.cli.terminal import err, note, progress, require_separate, say
 from askance.engine.engine import Engine
 from askance.engine.model import load
-from askance.engine.scored_frames import scored_frames, strangest
+from askance.engine.scored_frames import scored_frames
+from askance.model.decision import OUTCOME_NAMES
+from askance.policy.rules import load_policy
 from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
 from askance.tables.write import check_output, write_table
@@ -18,28 +20,34 @@ def run(
     model_path: Path,
     data: list[Path],
     out: Path,
+    *,
     top: int | None,
     flag_rate: float | None,
+    policy: Path | None,
     read: ReadOptions,
 ) -> None:
     check_output(out)
     require_separate(out, data)
     model = load(model_path).with_flag_rate(flag_rate)
-    rows = flagged = 0
+    engine = Engine(model, load_policy(policy, model) if policy else None)
+    counts = Counter[str]()
     with progress() as report:
         report("Reading", 0)
         table = open_table(data, read)
         for text in table.notes:
             note(text)
 
-        def counted() -> Iterator[pl.DataFrame]:
-            nonlocal rows, flagged
-            for frame in scored_frames(Engine(model), table, note):
-                rows, flagged = rows + len(frame), flagged + int(frame["flagged"].sum())
-                report("Scoring", rows / max(table.rows, 1))
-                yield frame
+        def count(frame: pl.DataFrame) -> None:
+            counts.update(rows=len(frame), flagged=int(frame["flagged"].sum()))
+            if policy:
+                counts.update(dict(frame["outcome"].value_counts().rows()))
+            report("Scoring", counts["rows"] / max(table.rows, 1))
 
-        write_table(strangest(counted(), top), out)
-    kept = f"the {min(top, rows):,} strangest" if top else "them"
+        frames = scored_frames(engine, table, top=top, note=note, scored=count)
+        kept = f"the {sum(map(len, frames)):,} strangest" if top else "them"
+        write_table(frames, out)
+    rows, flagged = counts["rows"], counts["flagged"]
     say(f"Scored {rows:,} rows and flagged {flagged:,} ({flagged / max(rows, 1):.2%}).", err)
+    if policy:
+        say(f"Outcomes: {', '.join(f'{counts[name]:,} {name}' for name in OUTCOME_NAMES)}.", err)
     say(f"Wrote {kept} to {out}.", err)

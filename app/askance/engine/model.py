@@ -12,6 +12,7 @@ from askance.features.from_json import now_where_absent
 from askance.history.seed import Replay
 from askance.model import file
 from askance.model.pipeline import Pipeline
+from askance.policy.rules import load_policy
 from askance.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -24,19 +25,25 @@ class Model(Pipeline):
     """Made by `askance.train` or `askance.load`. Immutable: scoring records nothing."""
 
     def score(
-        self, data: "Source", *, top: int | None = None, read: ReadOptions | None = None
+        self,
+        data: "Source",
+        *,
+        top: int | None = None,
+        policy: str | os.PathLike[str] | None = None,
+        read: ReadOptions | None = None,
     ) -> "pl.DataFrame":
         """The input's columns plus `score`, `p_value`, `flagged` and `reasons`, in its order.
 
-        `top` keeps that many of the strangest rows, strangest first.
+        `top` keeps that many of the strangest payments, strangest first. A model that has learned
+        from labels adds `fraud_probability`, and a `policy` file adds `outcome` and `rule`.
         """
         import polars as pl
 
-        from askance.engine.scored_frames import scored_frames, strangest
+        from askance.engine.scored_frames import scored_frames
         from askance.tables.table import open_table
 
-        table = open_table(data, read or ReadOptions())
-        return pl.concat(strangest(scored_frames(self._engine, table), top))
+        engine = self._engine if policy is None else Engine(self, load_policy(policy, self))
+        return pl.concat(scored_frames(engine, open_table(data, read or ReadOptions()), top=top))
 
     def score_one(self, transaction: dict[str, Any]) -> Answer:
         """The fields of the HTTP response, given history as of the end of training."""

@@ -149,6 +149,16 @@ def splat(_: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def as_bytes(_: Any, vector: Any) -> Any:
+    """The same bits, as signed bytes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(types.int8)(vector), build
+
+
+@intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _call(builder, f"fmuladd.{_suffix(values[0].type)}", values[0].type, *values)

@@ -97,7 +97,7 @@ def train(
         Option(
             metavar="A,B",
             help="Of iforest, eif, mahalanobis, lof, knn, gmm, kde, ocsvm, autoencoder and "
-            "univariate.  [default: gmm,knn]",
+            "univariate.  [default: iforest,mahalanobis,lof,gmm,knn]",
         ),
     ] = None,
     settings: Annotated[

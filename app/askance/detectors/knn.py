@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.detectors.base import require_at_least, rescale, training_rows
-from askance.detectors.iforest import IsolationForest
+from askance.detectors.base import require_at_least, rescale
 from askance.detectors.neighbours import NeighbourDetector
-from askance.errors import require
+from askance.detectors.trimming import trimmed_rows
 from askance.kernels.arrays import Floats, Ints
 from askance.kernels.compiled import kernel
 
@@ -27,17 +25,9 @@ class KNearestNeighbours(NeighbourDetector):
     def fit(
         cls, X: ArrayLike, *, k: int = 5, sample_size: int = 1024, trim: float = 0.0, seed: int = 0
     ) -> Self:
-        """`trim` is the share of rows, the strangest to a forest, kept out of the references.
-
-        Anomalies among the references vouch for their like.
-        """
+        """`trim` is the share of rows, the strangest to a forest, kept out of the references."""
         require_at_least(1, k=k, sample_size=sample_size)
-        require(0 <= trim <= 0.5, "trim must be between 0 and 0.5")
-        if trim:
-            rows = training_rows(X, 4 * sample_size, seed)
-            strangeness = IsolationForest.fit(rows, seed=seed).score(rows)
-            X = rows[strangeness <= np.quantile(strangeness, 1 - trim, method="higher")]
-        references = training_rows(X, sample_size, seed).copy()
+        references = trimmed_rows(X, sample_size, trim, seed).copy()
         return cls(references.shape[1], references, min(k, len(references)))
 
     def _score_neighbours(

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from askance.detectors.base import require_at_least, rescale, training_rows
+from askance.detectors.base import require_at_least, rescale
 from askance.detectors.knn import KNearestNeighbours
 from askance.detectors.neighbours import NeighbourDetector
+from askance.detectors.trimming import trimmed_rows
 from askance.errors import require
 from askance.kernels.arrays import Floats, Ints, require_shape
 from askance.kernels.compiled import kernel
@@ -36,16 +37,18 @@ class LocalOutlierFactor(NeighbourDetector):
         k: int = 20,
         sample_size: int = 1024,
         least_radius: float = 0.0,
+        trim: float = 0.0,
         seed: int = 0,
     ) -> Self:
         """`least_radius` is a floor under each reference's k-distance, as a share of the mean one.
 
         Above 0 it departs from the paper, so that a row beside a pile of duplicates stays ordinary.
+        `trim` is the share of rows, the strangest to a forest, kept out of the references.
         """
         require_at_least(1, k=k)
         require_at_least(2, sample_size=sample_size)
         require_at_least(0, least_radius=least_radius)
-        references = training_rows(X, sample_size, seed).copy()
+        references = trimmed_rows(X, sample_size, trim, seed).copy()
         k = min(k, len(references) - 1)
         # A reference's nearest row is itself, or a duplicate that serves as well.
         search = KNearestNeighbours(references.shape[1], references, k + 1)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from askance.detectors import mcd
 from askance.detectors.affine import TILE, padded
-from askance.detectors.base import Detector, require_at_least, standardised, training_rows
+from askance.detectors.base import Detector, require_at_least, standardised
 from askance.detectors.quadratic import form_panels, form_terms, quadratic_form
+from askance.detectors.trimming import trimmed_rows
 from askance.errors import require
 from askance.kernels.arrays import Floats, require_shape
 from askance.kernels.compiled import kernel
@@ -35,14 +36,18 @@ class Mahalanobis(Detector):
         robust: bool = True,
         support: float = 0.5,
         ridge: float = 1e-6,
+        trim: float = 0.0,
         sample_size: int = 8192,
         seed: int = 0,
     ) -> Self:
-        """FastMCD keeps a share `support` of the rows. `ridge` is a share of each variance."""
+        """FastMCD keeps a share `support` of the rows. `ridge` is a share of each variance.
+
+        `trim` is the share of rows, the strangest to a forest, left out beforehand.
+        """
         require(0.5 <= support <= 1, "support must be between 0.5 and 1")
         require_at_least(1e-12, ridge=ridge)
         require_at_least(2, sample_size=sample_size)
-        rows, mean, spread = standardised(training_rows(X, sample_size, seed))
+        rows, mean, spread = standardised(trimmed_rows(X, sample_size, trim, seed))
         if robust:
             centre, covariance = mcd.robust(rows, ridge, support, np.random.default_rng(seed))
         else:

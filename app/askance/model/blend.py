@@ -1,6 +1,5 @@
 """Joining the detectors' scores into one amount of evidence, and their evidence into shares."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +12,8 @@ from askance.model.tail import KNOTS, surprise_at
 
 # Where labels lead, the detectors' surprise beyond the knee counts as this times its log.
 _DAMPING = 0.25
-_TREND_FROM, _TREND_OVER = math.log(100), math.log(10)
+# The kernel's table of detectors: where each one's trend starts, its slope, and its weight.
+_SCORE, _SURPRISE, _SLOPE, _WEIGHT = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +31,28 @@ class Logistic:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """The harmonic mean of the detectors' p-values or, with `vote`, the vote-th smallest.
+    """A soft maximum of the detectors' surprises or, with `vote`, the vote-th largest.
 
-    In that mean, p-values below 1% continue the trend that the detector showed from 10% to 1%.
-    Its real top 1% holds the very fraud we look for, which would make more of it seem commonplace.
+    Surprises within about `softness` of each other are averaged by `weights`; one far above the
+    rest decides alone. Beyond `trend_from`, a surprise continues the trend that the detector
+    showed over the `trend_over` before it. Its real top scores hold the very fraud we look for,
+    which would make more of it seem commonplace.
     """
 
     tails: Floats  # (detectors, 2, KNOTS)
+    weights: Floats  # (detectors,)
+    softness: float
+    trend_from: float
+    trend_over: float
     vote: int = 1
     logistic: Logistic | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
         require_shape(self.tails, len(self.tails), 2, KNOTS)
+        require_shape(self.weights, len(self.tails))
+        constants = np.append(self.weights, [self.softness, self.trend_from, self.trend_over])
+        require(((constants > 0) & (constants < np.inf)).all(), "the blend is malformed")
         require(
             1 <= self.vote <= len(self.tails), "--vote must be between 1 and the detectors used"
         )
@@ -61,18 +70,19 @@ class Blend:
         return blended, surprises, parts
 
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats, int, Floats, float]:
-        trends = np.array([_trend(tail) for tail in self.tails])
+    def _tables(self) -> tuple[Floats, Floats, float, int, Floats, float]:
+        members = np.column_stack([[self._trend(tail) for tail in self.tails], self.weights])
+        joining = members, self.softness, self.vote
         if self.logistic is None:
-            return self.tails.copy(), trends, self.vote, np.empty(0), 0.0
+            return self.tails.copy(), *joining, np.empty(0), 0.0
         tails = np.concatenate([self.tails, self.logistic.tail[None]])
-        return tails, trends, self.vote, self.logistic.weights.copy(), self.logistic.knee
+        return tails, *joining, self.logistic.weights.copy(), self.logistic.knee
 
-
-def _trend(tail: Floats) -> tuple[float, float]:
-    """The score at 1%, and surprise per unit of score; 0 where ties leave no trend to follow."""
-    low, high = np.interp([_TREND_FROM - _TREND_OVER, _TREND_FROM], tail[1], tail[0])
-    return high, _TREND_OVER / (high - low) if high - low > 1e-9 * (1 + abs(high)) else 0.0
+    def _trend(self, tail: Floats) -> tuple[float, float, float]:
+        """The score and surprise where it starts, and its slope; 0 where ties leave no trend."""
+        start, over = self.trend_from, self.trend_over
+        low, high = np.interp([start - over, start], tail[1], tail[0])
+        return high, start, over / (high - low) if high - low > 1e-9 * (1 + abs(high)) else 0.0
 
 
 @kernel
@@ -84,7 +94,8 @@ def _blend(
     surprises: Floats,
     parts: Floats,
     tails: Floats,
-    trends: Floats,
+    members: Floats,
+    softness: float,
     vote: int,
     logistic: Floats,
     knee: float,
@@ -95,9 +106,13 @@ def _blend(
         surprise = surprises[row]
         for detector in range(detectors):
             surprise[detector] = surprise_at(tails[detector], scores[detector, row])
-            beyond = (scores[detector, row] - trends[detector, 0]) * trends[detector, 1]
-            weights[detector] = _TREND_FROM + beyond if beyond > 0 else surprise[detector]
-        total = _by_vote(surprise, vote, weights) if vote > 1 else _harmonic(weights)
+            beyond = (scores[detector, row] - members[detector, _SCORE]) * members[detector, _SLOPE]
+            on_trend = members[detector, _SURPRISE] + beyond
+            weights[detector] = on_trend if beyond > 0 else surprise[detector]
+        if vote > 1:
+            total = _by_vote(surprise, vote, weights)
+        else:
+            total = _soft_maximum(weights, members, softness)
 
         if len(logistic):
             taught = from_blend = logistic[features] * np.log1p(total)
@@ -127,17 +142,19 @@ def _blend(
 
 
 @step
-def _harmonic(weights: Floats) -> float:
+def _soft_maximum(weights: Floats, members: Floats, softness: float) -> float:
     """Takes each detector's surprise, and leaves its weight in the result in that place."""
-    peak = summed = 0.0
+    peak = summed = whole = 0.0
     for value in weights:
         peak = max(peak, value)
     for detector in range(len(weights)):
-        weights[detector] = np.exp(weights[detector] - peak)
+        given = members[detector, _WEIGHT]
+        weights[detector] = given * np.exp((weights[detector] - peak) / softness)
+        whole += given
         summed += weights[detector]
     for detector in range(len(weights)):
         weights[detector] /= summed
-    return float(peak + np.log(summed / len(weights)))
+    return float(peak + softness * np.log(summed / whole))
 
 
 @step

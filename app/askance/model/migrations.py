@@ -4,6 +4,7 @@ They run before decoding, so nothing else knows that an earlier format existed.
 """
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,16 @@ def _from_format_1(payload: bytes) -> bytes:
     model = json.loads(arrays["manifest"].tobytes())
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")
+        _harmonic_mean(scorer["blend"], arrays)
     arrays["manifest"] = np.frombuffer(json.dumps(model).encode(), np.uint8)
     return safetensors.numpy.save(arrays)
+
+
+def _harmonic_mean(blend: Tree, arrays: Tree) -> None:
+    """Format 1 took the harmonic mean of p-values, on their trend from 10% to 1%."""
+    name = f"{blend['tails']}.weights"
+    arrays[name] = np.ones(len(arrays[blend["tails"]]))
+    blend.update(weights=name, softness=1.0, trend_from=math.log(100), trend_over=math.log(10))
 
 
 def _scorers(model: Tree) -> list[Tree]:

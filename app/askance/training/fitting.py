@@ -9,11 +9,10 @@ from askance.detectors import Detector
 from askance.features.scaling import Scaler
 from askance.features.schema import Schema
 from askance.kernels.arrays import Bools, Floats
-from askance.model.blend import Blend
 from askance.model.calibration import Calibration
 from askance.model.pipeline import folding
 from askance.model.scorer import Scorer, run_detectors
-from askance.model.tail import fit_tail
+from askance.training.blending import fit_blend
 from askance.training.logistic import fit_logistic
 from askance.training.options import TrainOptions
 from askance.training.recipes import Recipe
@@ -49,7 +48,7 @@ def fit_scorer(
         scaler = Scaler.fit(rows, len(schema.numeric))
         scaled = scaler.apply(rows)
         noisy = scaled + scaler.dither(scaled) * rng.standard_normal(scaled.shape)
-        return scaler, tuple(fit(scaled, noisy) for fit in recipes)
+        return scaler, tuple(fit(scaled, noisy, scaler.quantities) for fit in recipes)
 
     scaler, detectors = fitted(ordinary[:fitting])
     held = scaler.apply(ordinary[fitting if split else 0 :])
@@ -59,7 +58,7 @@ def fit_scorer(
         own_scaler, own = fitted(ordinary[~out])
         scores[:, out] = run_detectors(own, own_scaler.apply(ordinary[out]), explain=False)[0]
 
-    blend, outcome = Blend(np.array([fit_tail(row) for row in scores]), options.vote), ""
+    blend, outcome = fit_blend(detectors, scores, options.vote), ""
     if sample.fraud.any():
         frauds = scaler.apply(sample.features[sample.fraud])
         fraud_scores = run_detectors(detectors, frauds, explain=False)[0]

@@ -21,7 +21,7 @@ class TrainOptions:
     ignore: Sequence[str] = ()
     history: bool = True  # whether to infer an id and entities where no option names them
     timezone: str = "UTC"
-    detectors: Sequence[str] = ("gmm", "knn")
+    detectors: Sequence[str] = ("iforest", "mahalanobis", "lof", "gmm", "knn")
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     vote: int = 1
     flag_rate: float = 0.01

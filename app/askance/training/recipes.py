@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_type_hints
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from askance.detectors import DETECTORS, Detector
@@ -12,22 +13,22 @@ from askance.errors import AskanceError, require
 from askance.kernels.arrays import Floats
 from askance.training.options import TrainOptions
 
-Recipe = Callable[[Floats, Floats], Detector]
+Recipe = Callable[[Floats, Floats, int], Detector]
 
 # Training data holds unlabelled fraud, and repeats; these keep both from passing for normal.
 _IN_A_MODEL: dict[str, dict[str, Any]] = {
     "gmm": {"max_components": 2, "trim": 0.01, "ridge": 0.01},
+    "iforest": {"trees": 200},
     "knn": {"sample_size": 512, "trim": 0.2},
-    "lof": {"least_radius": 0.2},
-    "mahalanobis": {"support": 0.75, "ridge": 0.01},
+    "lof": {"k": 5, "sample_size": 128, "least_radius": 0.5, "trim": 0.2},
+    "mahalanobis": {"support": 0.9, "ridge": 0.01, "sample_size": 4096, "trim": 0.2},
     "univariate": {"method": "zscore"},  # tails are already tamed, and a MAD overrates the peaked
 }
-# A plain distance takes a step for what it is, and noise in its references would only blur it.
-_UNDITHERED = ("knn",)
 
 
 def recipes(options: TrainOptions) -> list[Recipe]:
-    """For each detector, a function from scaled rows, and the same with noise, to a fitted one."""
+    """For each detector, a function that fits it to scaled rows, given the same rows with noise
+    and how many of the features are quantities."""
     for name in options.detectors:
         require(
             name in DETECTORS, f"'{name}' is not a detector; choose from {', '.join(DETECTORS)}"
@@ -56,5 +57,12 @@ def _settings(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _fit(name: str, settings: dict[str, Any], seed: int, rows: Floats, noisy: Floats) -> Detector:
-    return DETECTORS[name].fit(rows if name in _UNDITHERED else noisy, seed=seed, **settings)
+def _fit(
+    name: str, settings: dict[str, Any], seed: int, rows: Floats, noisy: Floats, quantities: int
+) -> Detector:
+    # Noise would only blur what takes a step for what it is: a plain distance, and a forest's cut
+    # in a quantity. Evidence is mostly 0, and without noise a tree would seldom cut it at all.
+    exact = {"knn": rows.shape[1], "iforest": quantities, "lof": quantities}.get(name, 0)
+    return DETECTORS[name].fit(
+        np.hstack([rows[:, :exact], noisy[:, exact:]]), seed=seed, **settings
+    )

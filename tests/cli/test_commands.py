@@ -39,7 +39,7 @@ def test_train_says_what_it_did_and_what_to_deploy(trained, folder):
     for text in ("[red]country", "--entity merchant", "--label learns", "ASKANCE_SECRET"):
         assert text in " ".join(trained.stdout.split())
     assert "Fitting" in trained.stderr
-    assert askance.load(folder / "models/m.askance").scorer.detectors[1].k == 7
+    assert askance.load(folder / "models/m.askance").scorer.detectors[-1].k == 7
 
 
 @pytest.mark.usefixtures("trained")

@@ -40,6 +40,12 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[
     list[Path], Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files.")
 ]
+LabelsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Columns id, label and known_at; or frauds alone.")
+]
+LabelDelay = Annotated[
+    str | None, Option(metavar="7d", help="How long after a payment its label is known.")
+]
 FlagRate = Annotated[float | None, Option(help="The share to flag, instead of the model's own.")]
 PolicyFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Rules that decide outcomes.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -88,6 +94,8 @@ def train(
     currency: Annotated[str | None, _column("The amount's currency.")] = None,
     entity: Annotated[list[str] | None, _column("Keep history for each of these.")] = None,
     label: Annotated[str | None, _column("Known frauds: 0/1, true/false, yes/no or blank.")] = None,
+    labels: LabelsFile = None,
+    label_delay: LabelDelay = None,
     categorical: Annotated[list[str] | None, _column("Score by rarity.")] = None,
     numeric: Annotated[list[str] | None, _column("Score as a quantity.")] = None,
     ignore: Annotated[list[str] | None, _column("Leave out.")] = None,
@@ -128,6 +136,8 @@ def train(
         currency=currency,
         entity=entity,
         label=label,
+        labels=labels,
+        label_delay=label_delay,
         categorical=categorical,
         numeric=numeric,
         ignore=ignore,
@@ -147,6 +157,8 @@ def score(
     data: Data,
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl to write.")],
     top: Annotated[int | None, Option(metavar="N", help="Keep the N strangest, in order.")] = None,
+    labels: LabelsFile = None,
+    label_delay: LabelDelay = None,
     policy: PolicyFile = None,
     flag_rate: FlagRate = None,
     sheet: Sheet = None,
@@ -159,7 +171,17 @@ def score(
     from askance.cli.scoring import run
 
     read = _reading(sheet, date_order, decimal, encoding)
-    run(model, data, out, top=top, flag_rate=flag_rate, policy=policy, read=read)
+    run(
+        model,
+        data,
+        out,
+        top=top,
+        labels=labels,
+        label_delay=label_delay,
+        flag_rate=flag_rate,
+        policy=policy,
+        read=read,
+    )
 
 
 @app.command()

@@ -22,12 +22,14 @@ def run(
     out: Path,
     *,
     top: int | None,
+    labels: Path | None,
+    label_delay: str | None,
     flag_rate: float | None,
     policy: Path | None,
     read: ReadOptions,
 ) -> None:
     check_output(out)
-    require_separate(out, data)
+    require_separate(out, [*data, *filter(None, [labels])])
     model = load(model_path).with_flag_rate(flag_rate)
     engine = Engine(model, load_policy(policy, model) if policy else None)
     counts = Counter[str]()
@@ -43,7 +45,16 @@ def run(
                 counts.update(dict(frame["outcome"].value_counts().rows()))
             report("Scoring", counts["rows"] / max(table.rows, 1))
 
-        frames = scored_frames(engine, table, top=top, note=note, scored=count)
+        frames = scored_frames(
+            engine,
+            table,
+            top=top,
+            labels=labels,
+            label_delay=label_delay,
+            read=read,
+            note=note,
+            scored=count,
+        )
         kept = f"the {sum(map(len, frames)):,} strangest" if top else "them"
         write_table(frames, out)
     rows, flagged = counts["rows"], counts["flagged"]

@@ -13,7 +13,7 @@ from askance.training.train import train
 
 
 def run(data: list[Path], out: Path, **options: Any) -> None:
-    require_separate(out, data)
+    require_separate(out, [*data, *filter(None, [options["labels"]])])
     require(
         not out.is_file()
         or not out.stat().st_size

@@ -29,6 +29,8 @@ class Model(Pipeline):
         data: "Source",
         *,
         top: int | None = None,
+        labels: "Source | None" = None,
+        label_delay: str | None = None,
         policy: str | os.PathLike[str] | None = None,
         read: ReadOptions | None = None,
     ) -> "pl.DataFrame":
@@ -36,6 +38,7 @@ class Model(Pipeline):
 
         `top` keeps that many of the strangest payments, strangest first. A model that has learned
         from labels adds `fraud_probability`, and a `policy` file adds `outcome` and `rule`.
+        `labels` reach history at their `known_at`, or else `label_delay` after their payment.
         """
         import polars as pl
 
@@ -43,7 +46,10 @@ class Model(Pipeline):
         from askance.tables.table import open_table
 
         engine = self._engine if policy is None else Engine(self, load_policy(policy, self))
-        return pl.concat(scored_frames(engine, open_table(data, read or ReadOptions()), top=top))
+        table = open_table(data, read or ReadOptions())
+        return pl.concat(
+            scored_frames(engine, table, top=top, labels=labels, label_delay=label_delay, read=read)
+        )
 
     def score_one(self, transaction: dict[str, Any]) -> Answer:
         """The fields of the HTTP response, given history as of the end of training."""

@@ -1,11 +1,15 @@
-"""Finding the ids that occur more than once in a table, without holding them all."""
+"""Finding the ids that occur more than once in a table, and the rows that repeat them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from askance.kernels.arrays import Array
+from askance.engine.retries import FIELDS_BYTES, sort_out
+from askance.errors import AskanceError
+from askance.features.batch import Batch
+from askance.features.schema import Schema
+from askance.kernels.arrays import Array, Ints
 
 IDS_AT_ONCE = 1_000_000
 
@@ -34,3 +38,28 @@ def repeated_among(runs: Iterable[Array], rows: int) -> Array:
             return np.frombuffer(found, np.uint64)
 
         return np.concatenate([repeated(within(at)) for at in range(ranges)])
+
+
+class RepeatedRows:
+    """Tells the first row of each repeated id from the others, which must have its values."""
+
+    def __init__(self, schema: Schema, ids: Array, where: Callable[[int], str]) -> None:
+        self.ids, self._name, self._where = ids, "+".join(schema.id_columns), where
+        self._known: dict[int, bytes] = {}
+        self._firsts: dict[int, int] = {}
+
+    def sort_out(self, batch: Batch, ids: Array, positions: Ints) -> tuple[Ints, Ints]:
+        """The rows that are first of a repeated id, and those that are retries."""
+        rows = np.flatnonzero(np.isin(ids, self.ids))
+        keys = ids[rows].tolist()
+        values = [bytes(FIELDS_BYTES) + b"".join(a[row].tobytes() for a in batch) for row in rows]
+        found = sort_out([[key] for key in keys], values, self._known)
+        self._firsts.update((keys[at], int(positions[rows[at]])) for at in found.fresh)
+        for at in found.conflicts[:1]:
+            raise AskanceError(
+                f"{self._where(positions[rows[at]])} has the same {self._name} as "
+                f"{self._where(self._firsts[keys[at]])} but other values. An id must name one "
+                "transaction: correct the file, or train with columns joined (--id A+B) or "
+                "without --id"
+            )
+        return rows[found.fresh], rows[list(found.repeats)]

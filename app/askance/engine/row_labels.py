@@ -1,6 +1,6 @@
 """The labels of a table's rows, from a column of its own, a file of labels, or both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema
 from askance.history.record import DAY
 from askance.kernels.arrays import Array, Bools, Floats, Ints
-from askance.tables.table import Table
+from askance.tables.table import Chunk, Table
 
 # Where labels have times and no delay is given, it is the wait for this share of the frauds.
 _MOSTLY_KNOWN = 0.9
@@ -53,7 +53,21 @@ class RowLabels:
     first: Bools  # the row that stands for its payment
     timed: Verdicts  # every label with a time, by first row and then in order of time
     delay: float | None  # as given, or else as the labels' own times show it
-    notes: tuple[str, ...]
+    reading_notes: tuple[str, ...]
+    settling_notes: tuple[str, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.reading_notes + self.settling_notes
+
+    def payments(self) -> "RowLabels":
+        """Of the first rows alone."""
+        first = self.first
+        timed = self.timed._replace(rows=(first.cumsum() - 1)[self.timed.rows])
+        values, known_at, truth = self.values[first], self.known_at[first], self.truth[first]
+        return replace(
+            self, values=values, known_at=known_at, truth=truth, first=first[first], timed=timed
+        )
 
 
 def table_labels(
@@ -65,21 +79,30 @@ def table_labels(
     delay: float | None = None,
 ) -> RowLabels:
     """`label` is a column of the table, beside which a column `known_at` may give its times."""
-    decoder, known_at = TableDecoder(schema, key, table), label and table.find(KNOWN_AT)
-    named = [*schema.id_columns, *(schema.time.columns if schema.time else ()), label, known_at]
-    columns = [found for name in dict.fromkeys(named) if name and (found := table.find(name))]
+    decoder = TableDecoder(schema, key, table)
+    named = [*schema.id_columns, *(schema.time.columns if schema.time else ())]
+    named += label_columns(table, label)
+    columns = [found for name in dict.fromkeys(named) if (found := table.find(name))]
     ids, times, own = [], [], []
     for chunk in table.chunks(columns):
         ids.append(decoder.ids(chunk))
         times.append(decoder.times(chunk))
-        if label:
-            values = chunk.booleans(label)
-            when = chunk.instants([known_at], schema.zone) if known_at else values * np.nan
-            given = Verdicts(chunk.start + np.arange(len(chunk)), values, when)
-            own.append(given.take(~np.isnan(values)))
+        own.append(own_labels(chunk, label_columns(table, label), schema))
     return row_labels(
         np.concatenate(ids), np.concatenate(times), Verdicts.join(*own), labels, delay
     )
+
+
+def label_columns(table: Table, label: str | None) -> list[str]:
+    return [label, *filter(None, [table.find(KNOWN_AT)])] if label else []
+
+
+def own_labels(chunk: Chunk, columns: list[str], schema: Schema) -> Verdicts:
+    if not columns:
+        return Verdicts.join()
+    values = chunk.booleans(columns[0])
+    known_at = chunk.instants(columns[1:], schema.zone) if columns[1:] else values * np.nan
+    return Verdicts(chunk.start + np.arange(len(chunk)), values, known_at).take(~np.isnan(values))
 
 
 def row_labels(
@@ -113,9 +136,10 @@ def row_labels(
     confirmed = np.zeros(len(ids), bool)
     confirmed[given.rows[stated]] = True
     truth = np.full(len(ids), np.nan)
-    truth[first] = _truth(values[first], confirmed[first], times[first], as_of, delay, notes)
+    settling: list[str] = []
+    truth[first] = _truth(values[first], confirmed[first], times[first], as_of, delay, settling)
     values, known_at, truth = values[first_row], known_at[first_row], truth[first_row]
-    return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes))
+    return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes), tuple(settling))
 
 
 def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> Verdicts:

@@ -6,11 +6,13 @@ from itertools import chain
 import polars as pl
 
 from askance.engine.engine import Engine
+from askance.engine.replayed_labels import replayed_labels
 from askance.engine.table_scoring import Piece, TableScoring
 from askance.errors import require
 from askance.features.from_table import TableDecoder
 from askance.model.decision import OUTCOME_NAMES, Decision
-from askance.tables.table import Chunk, Table
+from askance.tables.options import ReadOptions
+from askance.tables.table import Chunk, Source, Table
 
 _RESULTS = pl.Schema(
     {"score": pl.Float64, "p_value": pl.Float64, "flagged": pl.Boolean, "reasons": pl.String}
@@ -24,12 +26,17 @@ def scored_frames(
     table: Table,
     *,
     top: int | None = None,
+    labels: Source | None = None,
+    label_delay: str | None = None,
+    read: ReadOptions | None = None,
     note: Callable[[str], None] = lambda _: None,
     scored: Callable[[pl.DataFrame], None] = lambda _: None,
 ) -> Iterable[pl.DataFrame]:
     """In the table's order, or else the `top` highest scores. `scored` is shown every row."""
     require(top is None or top > 0, "--top must be at least 1")
-    scoring = TableScoring(engine, table)
+    scoring = TableScoring(
+        engine, table, replayed_labels(engine.model, table, labels, label_delay, read, note)
+    )
     for text in scoring.notes():
         note(text)
     results: Iterator[pl.DataFrame] = scoring.map(_results)

@@ -1,23 +1,16 @@
-"""Taking a table's rows through history in time order, as the service would have met them."""
+"""Taking a table's rows and labels through history in time order, as the service would."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from askance.errors import AskanceError
+from askance.engine.repeated_ids import RepeatedRows
+from askance.engine.row_labels import Verdicts
 from askance.features.batch import Batch, events_of
 from askance.features.schema import Schema
-from askance.history.record import FACTS
+from askance.history.record import Action, Events
 from askance.history.seed import Replay
 from askance.kernels.arrays import Array, Bools, Floats, Ints
-from askance.tables.table import Table
-
-
-class _First(NamedTuple):
-    values: bytes
-    position: int
-    facts: Array
 
 
 def in_time_order(times: Floats, rows: int) -> Iterator[Ints]:
@@ -27,42 +20,79 @@ def in_time_order(times: Floats, rows: int) -> Iterator[Ints]:
         yield order[start : start + rows]
 
 
+class LabelledReplay:
+    """Payments in time order, with each label arriving after those of its own instant."""
+
+    def __init__(self, schema: Schema, replay: Replay, labels: Verdicts) -> None:
+        """`labels` are by row, and then in order of time."""
+        self._schema, self._replay = schema, replay
+        marks = np.flatnonzero(labels.values == 1)
+        undone = np.flatnonzero((labels.values[:-1] == 1) & (np.diff(labels.rows) == 0))
+        changes = np.concatenate([undone, marks])
+        self._rows, self._known_at = labels.rows[changes], labels.known_at[changes]
+        self._arrivals = labels.known_at[np.concatenate([undone + 1, marks])]
+        self._actions = np.full(len(changes), Action.MARK_FRAUD, np.uint8)
+        self._actions[: len(undone)] = Action.UNMARK_FRAUD
+        # Labels of payments already met, in order of arrival.
+        self._waiting: list[Events] = []
+        self._due = np.empty(0)
+
+    def observe(
+        self, batch: Batch, times: Floats, positions: Ints, wanted: Bools | None = None
+    ) -> Array:
+        """The facts that each row saw, or each wanted row. A time of NaN keeps a row out."""
+        payments = events_of(self._schema, batch, times)
+        if not len(self._rows):
+            return self._replay.observe(payments, wanted)
+        self._expect(payments, positions)
+        clock = np.maximum.accumulate(np.nan_to_num(times, nan=-np.inf))
+        count = self._due.searchsorted(clock.max(initial=-np.inf))
+        places = clock.searchsorted(self._due[:count], side="right")
+        order = np.insert(np.arange(len(times)), places, len(times) + np.arange(count))
+        read = np.append(np.ones(len(times), bool) if wanted is None else wanted, [False] * count)
+        events = _joined([payments, self._arrived(count)]).take(order)
+        return self._replay.observe(events, read.astype(bool)[order])
+
+    def finish(self) -> None:
+        """Record the labels that are still to come. No payment sees one before its time."""
+        if count := len(self._due):
+            self._replay.observe(self._arrived(count), np.zeros(count, bool))
+
+    def _expect(self, payments: Events, positions: Ints) -> None:
+        own = np.flatnonzero(np.isin(self._rows, positions))
+        by_position = np.argsort(positions)
+        rows = by_position[positions.searchsorted(self._rows[own], sorter=by_position)]
+        labels = payments.take(rows)
+        labels = labels._replace(actions=self._actions[own], known_at=self._known_at[own])
+        due = np.concatenate([self._due, self._arrivals[own]])
+        order = np.argsort(due, kind="stable")
+        self._waiting, self._due = [_joined([*self._waiting, labels]).take(order)], due[order]
+
+    def _arrived(self, count: int) -> Events:
+        (waiting,), rows = self._waiting, np.arange(len(self._due))
+        self._waiting, self._due = [waiting.take(rows[count:])], self._due[count:]
+        return waiting.take(rows[:count])
+
+
 class TableReplay:
     """A row that repeats an id is a retry: it is counted once and sees what the first saw."""
 
-    def __init__(self, schema: Schema, table: Table, replay: Replay, repeated_ids: Array) -> None:
-        self._schema, self._table, self._replay = schema, table, replay
-        self._repeated = repeated_ids
-        self._firsts: dict[int, _First] = {}
+    def __init__(self, replay: LabelledReplay, repeated: RepeatedRows) -> None:
+        self._replay, self._repeated = replay, repeated
+        self._first_facts: dict[int, Array] = {}
 
-    def observe(
-        self, batch: Batch, ids: Array, positions: Ints, wanted: Bools | None = None
-    ) -> Array:
-        """The facts that each row saw, or each wanted row."""
-        suspect = np.isin(ids, self._repeated)
-        suspects = np.flatnonzero(suspect).tolist()
-        times, retries, firsts = batch.times.copy(), [], []
-        for row in suspects:
-            values = b"".join(array[row].tobytes() for array in batch)
-            fresh = _First(values, positions[row], np.zeros(len(self._schema.entities), FACTS))
-            first = self._firsts.setdefault(int(ids[row]), fresh)
-            if first is fresh:
-                firsts.append((row, first))
-            elif first.values == values:
-                times[row] = np.nan  # which keeps it out of history
-                retries.append((row, first))
-            else:
-                raise AskanceError(
-                    f"{self._table.where(positions[row])} has the same "
-                    f"{'+'.join(self._schema.id_columns)} as {self._table.where(first.position)} "
-                    "but other values. An id must name one transaction: correct the file, or "
-                    "train with columns joined (--id A+B) or without --id"
-                )
-        kept = None if wanted is None else wanted | suspect
-        facts = self._replay.observe(events_of(self._schema, batch, times), kept)
-        place = np.arange(len(times)) if kept is None else kept.cumsum() - 1
-        for row, first in firsts:
-            first.facts[:] = facts[place[row]]
-        for row, first in retries:
-            facts[place[row]] = first.facts
-        return facts if wanted is None else facts[place[wanted]]
+    def observe(self, batch: Batch, ids: Array, positions: Ints) -> Array:
+        firsts, retries = self._repeated.sort_out(batch, ids, positions)
+        times = batch.times.copy()
+        times[retries] = np.nan
+        facts = self._replay.observe(batch, times, positions)
+        for row in firsts:
+            self._first_facts[int(ids[row])] = facts[row].copy()
+        for row in retries:
+            facts[row] = self._first_facts[int(ids[row])]
+        return facts
+
+
+def _joined(parts: list[Events]) -> Events:
+    *columns, tags = zip(*parts, strict=True)
+    return Events._make([*map(np.concatenate, columns), tags[0]])

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from askance.engine.engine import Engine
-from askance.engine.repeated_ids import repeated_among
-from askance.engine.table_replay import TableReplay, in_time_order
+from askance.engine.repeated_ids import RepeatedRows, repeated_among
+from askance.engine.row_labels import RowLabels, Verdicts
+from askance.engine.table_replay import LabelledReplay, TableReplay, in_time_order
 from askance.features.batch import Batch, history_times
 from askance.features.from_table import TableDecoder
 from askance.history.seed import Replay, Sequel
@@ -40,8 +41,9 @@ class Piece(NamedTuple):
 class TableScoring:
     """`ordered` tells whether pieces will come in the table's own order."""
 
-    def __init__(self, engine: Engine, table: Table) -> None:
+    def __init__(self, engine: Engine, table: Table, labels: RowLabels | None = None) -> None:
         model = engine.model
+        self._labels = labels.timed if labels else Verdicts.join()
         self._engine, self._model, self._table = engine, model, table
         self._decoder = TableDecoder(model.schema, model.key, table)
         self._decoder.require_columns()
@@ -104,7 +106,10 @@ class TableScoring:
         if self._warm:
             (until,) = history_times(schema, np.array([self._model.provenance.last_time or 0.0]))
             records = Sequel(len(schema.entities), history.seed, until, schema.dates_only)
-        replay = TableReplay(schema, self._table, records, self._repeated)
+        replay = TableReplay(
+            LabelledReplay(schema, records, self._labels),
+            RepeatedRows(schema, self._repeated, self._table.where),
+        )
         need_ids = len(self._repeated) > 0
         runs = (
             (

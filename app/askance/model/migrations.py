@@ -17,6 +17,7 @@ Tree = dict[str, Any]
 def _from_format_1(payload: bytes) -> bytes:
     arrays = safetensors.numpy.load(payload)
     model = json.loads(arrays["manifest"].tobytes())
+    model["label_delay"] = None
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")
         _harmonic_mean(scorer["blend"], arrays)

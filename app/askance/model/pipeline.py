@@ -62,6 +62,7 @@ class Pipeline:
     drift: DriftReference
     provenance: Provenance
     flag_rate: float
+    label_delay: float | None  # seconds after which a payment without a label is genuine
 
     def __post_init__(self) -> None:
         own, fields = len(own_features(self.schema)), len(self.schema.fields)
@@ -74,6 +75,7 @@ class Pipeline:
             names = [[detector.name for detector in scorer.detectors] for scorer in self._scorers]
             require(names[0] == names[1], "the detectors do not fit the history")
         require(0 < self.flag_rate < 1, "the flag rate must be between 0 and 1, such as 0.01")
+        require(0 <= (self.label_delay or 0) < np.inf, "the label delay is malformed")
         for scorer in self._scorers:
             require_shape(scorer.calibration.typical_shares, fields)
             require(
@@ -90,6 +92,10 @@ class Pipeline:
     def scorer(self) -> Scorer:
         """The scorer in use while nothing is degraded."""
         return self._scorers[-1]
+
+    @property
+    def uses_entity_risk(self) -> bool:
+        return False
 
     @cached_property
     def version(self) -> str:

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from askance.durations import seconds
 from askance.errors import AskanceError
 from askance.tables.options import ReadOptions
+from askance.tables.table import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +17,8 @@ class TrainOptions:
     amount: str | None = None
     currency: str | None = None
     label: str | None = None
+    labels: Source | None = None
+    label_delay: str | None = None
     entity: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
@@ -42,3 +46,7 @@ class TrainOptions:
             raise AskanceError("the seed must be between 0 and 4294967295")
         if not 1 <= self.vote <= len(self.detectors):
             raise AskanceError("--vote must be between 1 and the number of detectors")
+
+    @property
+    def delay(self) -> float | None:
+        return None if self.label_delay is None else seconds(self.label_delay, "--label-delay")

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from askance.engine.labels import read_labels
+from askance.engine.repeated_ids import RepeatedRows, repeated
+from askance.engine.row_labels import RowLabels, Verdicts, label_columns, own_labels, row_labels
 from askance.errors import AskanceError, require
 from askance.features.batch import Batch, local_times
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema, in_order, words
 from askance.features.secret import key_for_training, key_id
 from askance.history.record import ABSENT, DAY, PLACEHOLDER
-from askance.kernels.arrays import Array, Floats
 from askance.tables.table import Table
+from askance.training.options import TrainOptions
 from askance.training.roles.assign import Roles
 from askance.training.roles.trends import following_time
 
@@ -22,17 +25,19 @@ _DOMINANT_SHARE, _DOMINANT_FACTOR, _DOMINANT_ROWS = 0.03, 10, 100
 
 @dataclass(frozen=True)
 class TrainingData:
+    """One row for each payment."""
+
     schema: Schema
     batch: Batch
-    ids: Array
-    labels: Floats  # 1 is fraud, 0 is not, NaN is unknown
+    labels: RowLabels
     notes: list[str]
 
 
 def read_training_data(
-    table: Table, roles: Roles, timezone: str, progress: Callable[[float], None]
+    table: Table, roles: Roles, options: TrainOptions, progress: Callable[[float], None]
 ) -> TrainingData:
-    schema = Schema(in_order(roles.fields), roles.id_columns, timezone)
+    schema = Schema(in_order(roles.fields), roles.id_columns, options.timezone)
+    given = None if options.labels is None else read_labels(options.labels, schema, options.read)
     for column in schema.columns:
         if lacking := table.absent(column):
             raise AskanceError(
@@ -46,21 +51,24 @@ def read_training_data(
         np.empty((rows, len(schema.hashed)), np.uint64),
         np.empty(rows),
     )
-    ids, labels = np.zeros(rows, np.uint64), np.full(rows, np.nan)
-    columns = list(dict.fromkeys([*decoder.columns, *filter(None, [roles.label])]))
+    ids, own, labelling = np.zeros(rows, np.uint64), [], label_columns(table, roles.label)
+    columns = list(dict.fromkeys([*decoder.columns, *labelling]))
     for chunk in table.chunks(columns, max(4_000_000 // len(columns), 1)):
         part = slice(chunk.start, chunk.start + len(chunk))
         for whole, decoded in zip(batch, decoder.decode(chunk), strict=True):
             whole[part] = decoded
         if schema.id_columns:
             ids[part] = decoder.ids(chunk)
-        if roles.label:
-            labels[part] = chunk.booleans(roles.label)
+        own.append(own_labels(chunk, labelling, schema))
         progress(part.stop / rows)
 
     schema, batch = _without_trends(schema, batch, roles)
+    RepeatedRows(schema, repeated(ids), table.where).sort_out(batch, ids, np.arange(rows))
+    labels = row_labels(ids, batch.times, Verdicts.join(*own), given, options.delay)
+    if not labels.first.all():
+        batch, labels = batch.take(labels.first), labels.payments()
     _require_real_time(schema, batch)
-    notes = list(table.notes)
+    notes = [*table.notes, *labels.notes]
     placeholders = _set_aside_dominant_keys(schema, batch, notes)
     schema = replace(_with_presence(schema, batch), placeholders=placeholders)
     if schema.entities and schema.has_amount and np.nansum(np.sign(batch.numbers[:, 0])) < 0:
@@ -71,9 +79,7 @@ def read_training_data(
         schema = replace(schema, dates_only=not (local % DAY > 0).any())
         if untimed := int(np.isnan(local).sum()) * bool(schema.entities):
             notes.append(f"{untimed:,} rows have no time, so they take no part in history.")
-    return TrainingData(
-        replace(schema, key_id=(key and key_id(key)) or ""), batch, ids, labels, notes
-    )
+    return TrainingData(replace(schema, key_id=(key and key_id(key)) or ""), batch, labels, notes)
 
 
 def _without_trends(schema: Schema, batch: Batch, roles: Roles) -> tuple[Schema, Batch]:

@@ -8,8 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from askance.engine.model import Model
-from askance.engine.repeated_ids import repeated
-from askance.engine.table_replay import TableReplay, in_time_order
+from askance.engine.row_labels import Verdicts
+from askance.engine.table_replay import LabelledReplay, in_time_order
 from askance.errors import require
 from askance.features.batch import Batch
 from askance.features.catalogue import history_features, own_features
@@ -22,7 +22,7 @@ from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.drift import WINDOW, DriftReference
 from askance.model.pipeline import History, Provenance, folding
 from askance.model.scorer import Scorer
-from askance.tables.table import Source, Table, open_table
+from askance.tables.table import Source, open_table
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer
 from askance.training.options import TrainOptions
 from askance.training.reading import TrainingData, read_training_data
@@ -53,18 +53,19 @@ def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any)
     table = open_table(data, chosen.read)
     require(table.rows, "the data has a header but no rows")
     roles = assign_roles(table, chosen)
-    read = read_training_data(table, roles, chosen.timezone, lambda done: progress("Reading", done))
+    read = read_training_data(table, roles, chosen, lambda done: progress("Reading", done))
     schema, notes = read.schema, read.notes
-    population = fit_population(schema, read.batch)
+    frauds = read.labels.values == 1
+    population = fit_population(schema, read.batch.take(~frauds) if frauds.any() else read.batch)
     positions = _sample(read, chosen)
-    batch, fraud = read.batch.take(positions), read.labels[positions] == 1
+    batch, fraud = read.batch.take(positions), frauds[positions]
     own = np.empty((len(positions), len(own_features(schema))))
     missing = population.fill(batch, batch.times, own, seen=True)
 
     # One thread: these matrices are small, and sums must not depend on the number of cores.
     with threadpool_limits(1):
-        if schema.stateful:  # also for its check that an id names one transaction
-            facts, seed = _replay(read, table, positions, progress)
+        if schema.entities:
+            facts, seed = _replay(read, positions, progress)
         progress("Fitting", 0)
         plain, outcome = fit_scorer(schema, Sample(own, missing, fraud), members, chosen)
         history = None
@@ -76,26 +77,28 @@ def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any)
             scorer, outcome = fit_scorer(schema, Sample(features, missing, fraud), members, chosen)
             history = History(habits, scorer, seed)
         drift = _drift(read, population, plain, own[~fraud], missing[~fraud])
-    if roles.label:
+    if roles.label or chosen.labels is not None:
         notes.append(
-            outcome
-            or f"No row of {roles.label} is marked as fraud, so nothing was learned from it."
+            outcome or "No payment is marked as fraud, so nothing was learned from labels."
         )
     progress("Fitting", 1)
     provenance = Provenance(
         tuple(roles.told[column] for column in table.columns),
         tuple(notes),
-        int((read.labels == 1).sum()),
+        int(frauds.sum()),
         *_period(read.batch.times),
         sketch_of(read.batch),
     )
-    return Model(population, plain, history, drift, provenance, chosen.flag_rate)
+    return Model(population, plain, history, drift, provenance, chosen.flag_rate, read.labels.delay)
 
 
 def _sample(data: TrainingData, options: TrainOptions) -> Ints:
     """Shuffled positions of the rows to fit and calibrate on, and then of the known frauds."""
     rng = np.random.default_rng(options.seed)
-    ordinary, frauds = np.flatnonzero(data.labels != 1), np.flatnonzero(data.labels == 1)
+    ordinary, frauds = (
+        np.flatnonzero(data.labels.values != 1),
+        np.flatnonzero(data.labels.values == 1),
+    )
     needed = max(math.ceil(1 / options.flag_rate), _FEWEST_ROWS)
     advice = f"give at least {needed:,}"
     if len(ordinary) >= _FEWEST_ROWS:
@@ -119,22 +122,21 @@ def _sample(data: TrainingData, options: TrainOptions) -> Ints:
     )
 
 
-def _replay(
-    data: TrainingData, table: Table, wanted: Ints, progress: Progress
-) -> tuple[Array, Seed]:
+def _replay(data: TrainingData, wanted: Ints, progress: Progress) -> tuple[Array, Seed]:
     """What the wanted rows saw of history, and history as it stands at the end."""
     entities, times = len(data.schema.entities), data.batch.times
     records = Replay(entities)
-    replay = TableReplay(data.schema, table, records, repeated(data.ids))
+    replay = LabelledReplay(data.schema, records, _arrivals(data))
     place = np.full(len(times), -1, np.int32)
     place[wanted] = np.arange(len(wanted))
     facts, done = np.zeros((len(wanted), entities), FACTS), 0
     for positions in in_time_order(times, _REPLAYED_AT_ONCE):
         kept = place[positions] >= 0
-        seen = replay.observe(data.batch.take(positions), data.ids[positions], positions, kept)
+        seen = replay.observe(data.batch.take(positions), times[positions], positions, kept)
         facts[place[positions][kept]] = seen
         done += len(positions)
         progress("Replaying history", done / len(times))
+    replay.finish()
     first, last = _period(times)
     active = records.records
     if first is not None and last is not None and first < (horizon := last - IDLE_DAYS * DAY):
@@ -142,6 +144,15 @@ def _replay(
             key: kept for key, kept in active.items() if unpack(kept)["times"].max() >= horizon
         }
     return facts, Seed.of(active)
+
+
+def _arrivals(data: TrainingData) -> Verdicts:
+    """A fraud that was known at no stated time is known once training has ended."""
+    labels = data.labels
+    rows = np.flatnonzero((labels.values == 1) & np.isnan(labels.known_at))
+    end = np.fmax(data.batch.times[rows], _period(data.batch.times)[1] or 0)
+    joined = Verdicts.join(labels.timed, Verdicts(rows, labels.values[rows], end))
+    return joined.take(np.argsort(joined.rows, kind="stable"))
 
 
 def _period(times: Floats) -> tuple[float | None, float | None]:

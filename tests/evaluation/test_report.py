@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import askance
-from askance import AskanceError, ReadOptions
+from askance import AskanceError
 from askance.cli.evaluation import run
 from askance.evaluation.charts import distribution, precision_recall
 from askance.evaluation.top_rows import masked
@@ -103,7 +103,14 @@ def test_an_unwritable_page_is_a_users_error(found, tmp_path):
 
 
 def command(folder, *, label="fraud" + HOSTILE, as_json=False, report=None, rate=None):
-    run(folder / "model", [folder / "data.parquet"], label, as_json, report, rate, ReadOptions())
+    run(
+        folder / "model",
+        [folder / "data.parquet"],
+        label=label,
+        as_json=as_json,
+        report=report,
+        flag_rate=rate,
+    )
 
 
 def test_json_is_alone_on_standard_output(hostile, tmp_path, capsys):

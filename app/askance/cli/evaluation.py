@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.table import Table
@@ -11,32 +12,46 @@ from askance.cli.terminal import err, note, out, say
 from askance.engine.model import load
 from askance.errors import require
 from askance.evaluation.evaluate import Evaluation, evaluate
-from askance.evaluation.wording import decimal, interval, percent, quantity
-from askance.tables.options import ReadOptions
+from askance.evaluation.figures import Disagreement
+from askance.evaluation.sections import sections
+from askance.evaluation.wording import decimal, interval, money, percent, quantity
 
 
 def run(
     model_path: Path,
     data: list[Path],
-    label: str | None,
+    *,
     as_json: bool,
     report: Path | None,
     flag_rate: float | None,
-    read: ReadOptions,
+    against: Path | None = None,
+    **options: Any,
 ) -> None:
+    """The `options` are those of `askance.evaluate`."""
     # Also what keeps a slip of the arguments from replacing the data or the model.
     require(
         report is None or report.suffix.lower() in (".html", ".htm"),
         "--report takes the name of a page to write, such as report.html",
     )
     with err.status("Evaluating"):
-        found = evaluate(load(model_path).with_flag_rate(flag_rate), data, label=label, read=read)
+        model = load(model_path).with_flag_rate(flag_rate)
+        other = load(against).with_flag_rate(flag_rate) if against else None
+        found = evaluate(model, data, against=other, **options)
     if as_json:
         print(json.dumps(found.to_dict(), indent=2, allow_nan=False))
     else:
         say(_summary(found))
         for table in _tables(found):
             out.print("", table)
+        for section in sections(found):
+            say(f"\n{section.title}", style="bold")
+            say(section.caption)
+            table = _table(*section.rows[0])
+            for row in section.rows[1:]:
+                table.add_row(*row)
+            out.print(table)
+        if found.against and found.against.disagreements:
+            out.print("", _disagreements(found.against.disagreements))
     for text in found.notes:
         note(text)
     if report:
@@ -90,8 +105,18 @@ def _tables(found: Evaluation) -> Iterator[Table]:
         yield fields
 
 
+def _disagreements(rows: list[Disagreement]) -> Table:
+    table = _table("Flagged by", "Row", "Amount", "This score", "Other score", "Label")
+    for one in rows:
+        label = {True: "fraud", False: "ordinary", None: "unknown"}[one.fraud]
+        scores = decimal(one.score), decimal(one.other_score)
+        by = "this model" if one.flagged else "the other"
+        table.add_row(by, f"{one.row:,}", money(one.amount), *scores, label)
+    return table
+
+
 def _table(subject: str, *figures: str) -> Table:
     table = Table(subject, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in figures:
-        table.add_column(title, justify="right")
+        table.add_column(title, justify="right", overflow="fold")
     return table

@@ -189,6 +189,15 @@ def evaluate(
     model: ModelPath,
     data: Data,
     label: Annotated[str | None, _column("Which rows are fraud.")] = None,
+    labels: LabelsFile = None,
+    label_delay: LabelDelay = None,
+    since: Annotated[str | None, Option(metavar="DATE", help="Measure only from then.")] = None,
+    until: Annotated[str | None, Option(metavar="DATE", help="Measure only until then.")] = None,
+    policy: PolicyFile = None,
+    against: Annotated[Path | None, Option(metavar="MODEL", help="Compare with this one.")] = None,
+    review_cost: Annotated[float | None, Option(help="The cost of reviewing one flag.")] = None,
+    fraud_fee: Annotated[float | None, Option(help="A fraud's cost beyond its amount.")] = None,
+    cards_per_day: Annotated[int, Option(metavar="K", help="For card precision at k.")] = 100,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page too.")] = None,
     flag_rate: FlagRate = None,
@@ -200,8 +209,24 @@ def evaluate(
     """Measure how well a model does on some files."""
     from askance.cli.evaluation import run
 
-    read = _reading(sheet, date_order, decimal, encoding)
-    run(model, data, label, as_json, report, flag_rate, read)
+    run(
+        model,
+        data,
+        as_json=as_json,
+        report=report,
+        flag_rate=flag_rate,
+        against=against,
+        label=label,
+        labels=labels,
+        label_delay=label_delay,
+        since=since,
+        until=until,
+        policy=policy,
+        review_cost=review_cost,
+        fraud_fee=fraud_fee,
+        cards_per_day=cards_per_day,
+        read=_reading(sheet, date_order, decimal, encoding),
+    )
 
 
 @app.command()

@@ -109,12 +109,40 @@ def flag_rates(found: Figures) -> Chart:
     )
 
 
+def reliability(found: Figures) -> Chart:
+    points = [(one.expected / one.rows, one.frauds / one.rows) for one in found.reliability]
+    points = list(filter(all, points))  # a log scale has no place for 0
+    ticks = _decades(min([0.1, *map(min, points)]), 1)[-6:]
+    x, y = (Axis(title, ticks, _round_percent, log=True) for title in ("Predicted", "Actual"))
+    guide = Series("as predicted", "guide", [(ticks[0],) * 2, (1, 1)])
+    return Chart(x, y, [Series("bands of payments", "model dotted", points), guide])
+
+
+def savings(found: Figures) -> Chart:
+    assert found.savings
+    best = found.savings.best_flag_rate, found.savings.best_saved
+    now = found.flag_rate, found.savings.saved
+    points = sorted([*map(tuple, found.savings.curves.tolist()), now, *[best] * bool(best[0])])
+    # Flagging nearly everything can lose far more than the best rate saves.
+    highest = best[1] or abs(now[1]) or 1
+    unit = 10 ** math.floor(math.log10(highest / 4))
+    step = unit * next(size for size in (1, 2, 5, 10) if 4 * size * unit >= highest)
+    ticks = [step * at for at in range(-1 if best[1] else -4, math.ceil(best[1] / step) + 1)]
+    shown = [point for point in points if point[1] >= ticks[0]]
+    series = [Series("saved", "model", shown)]
+    series += [Series("saves most", "hue1 dotted", [best])] * bool(best[0])
+    rates = Axis("Flag rate", _decades(points[0][0], 1), _round_percent, log=True)
+    return Chart(rates, Axis("Saved", ticks, _short), series[::-1], now)
+
+
 def _curves(found: Figures, kind: str, chance: list[Point]) -> list[Series]:
     detectors = [
         Series(name, f"thin hue{index}", getattr(detector.curves, kind))
         for index, (name, detector) in enumerate(found.detectors.items())
     ]
     model = Series("model", "model", getattr(found.curves, kind))
+    if found.against:  # beside another model, the detectors would only crowd the picture
+        detectors = [Series("other model", "hue0", getattr(found.against.curves, kind))]
     return [model, *detectors, Series("guessing", "guide", chance)]
 
 
@@ -124,6 +152,8 @@ def _decades(low: float, high: float) -> list[float]:
 
 
 def _short(count: float) -> str:
+    if count < 0:
+        return f"-{_short(-count)}"
     if count >= 1e6:
         return f"{count / 1e6:g}M"
     return f"{count / 1e3:g}k" if count >= 1e3 else quantity(count)

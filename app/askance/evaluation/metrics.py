@@ -1,20 +1,29 @@
 """How well a score ranks frauds. Rows with equal scores are never told apart."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from askance.kernels.arrays import Floats
+from askance.kernels.arrays import Array, Floats
 
 _Z = 1.959964  # 95% of a normal distribution lies within this
 _CURVE_STEPS = 300
 
 
+class Influence(NamedTuple):
+    """How far one more row at each distinct score would move a figure."""
+
+    of_fraud: Floats
+    of_ordinary: Floats
+
+
 class Estimate(NamedTuple):
     value: float
     interval: list[float]
+    influence: Influence
 
 
 class Curves(NamedTuple):
@@ -51,9 +60,9 @@ class Ranking:
         beats = 1 - (self.ordinary.cumsum() - self.ordinary / 2) / ordinary
         beaten_by = (self.frauds.cumsum() - self.frauds / 2) / frauds
         area = self.frauds @ beats / frauds
-        variance = self.frauds @ (beats - area) ** 2 / (frauds * max(frauds - 1, 1))
-        variance += self.ordinary @ (beaten_by - area) ** 2 / (ordinary * max(ordinary - 1, 1))
-        return self._estimate(area, variance)
+        of_fraud = (beats - area) / math.sqrt(frauds * max(frauds - 1, 1))
+        of_ordinary = (beaten_by - area) / math.sqrt(ordinary * max(ordinary - 1, 1))
+        return self._estimate(area, Influence(of_fraud, of_ordinary))
 
     def average_precision(self) -> Estimate:
         """The mean precision at each fraud, with the variance that each row's influence gives."""
@@ -65,8 +74,12 @@ class Ranking:
         weight = self.frauds / reviewed
         raised = precision - average + (weight * (1 - precision))[::-1].cumsum()[::-1]
         lowered = (weight * precision)[::-1].cumsum()[::-1]
-        variance = (self.frauds @ raised**2 + self.ordinary @ lowered**2) / frauds**2
-        return self._estimate(average, variance)
+        return self._estimate(average, Influence(raised / frauds, -lowered / frauds))
+
+    def by_row(self, influence: Influence, scores: Floats, labels: Floats) -> Floats:
+        """The influence of each of the rows that this ranking was made of."""
+        at = np.searchsorted(-self.scores, -scores)
+        return np.select([labels == 1, labels == 0], [kind[at] for kind in influence])
 
     def top(self, count: int) -> tuple[float, float]:
         """Frauds and ordinary rows among the highest `count`. A tie at the cut is shared out."""
@@ -87,8 +100,11 @@ class Ranking:
         roc = np.column_stack([np.append(0, wrong / wrong[-1]), np.append(0, recall)])
         return Curves(_thinned(steps), _thinned(roc))
 
-    def _estimate(self, value: float, variance: float) -> Estimate:
+    def _estimate(self, value: float, influence: Influence) -> Estimate:
         """Wilson's interval for a share with this variance, which stays within 0 and 1."""
+        variance = float(
+            self.frauds @ influence.of_fraud**2 + self.ordinary @ influence.of_ordinary**2
+        )
         value = min(max(float(value), 0.0), 1.0)
         spread = value * (1 - value)
         # A perfect ranking shows no variance, yet is only as sure as its rarer class is large.
@@ -97,7 +113,18 @@ class Ranking:
         centre = (value + doubt / 2) / (1 + doubt)
         half = math.sqrt(spread * doubt + doubt**2 / 4) / (1 + doubt)
         low, high = min(centre - half, value), max(centre + half, value)
-        return Estimate(value, [max(low, 0.0), min(high, 1.0)])
+        return Estimate(value, [max(low, 0.0), min(high, 1.0)], influence)
+
+
+def paired_interval(gap: float, influences: Floats, groupings: Sequence[Array]) -> list[float]:
+    """For a difference between two figures, from the difference in each row's influence.
+
+    Frauds on one card are caught or missed together, so the variance is the largest that any way
+    of grouping the rows gives.
+    """
+    sums = (np.bincount(np.unique(keys, return_inverse=True)[1], influences) for keys in groupings)
+    half = _Z * math.sqrt(max(float(one @ one) for one in (influences, *sums)))
+    return [max(gap - half, -1.0), min(gap + half, 1.0)]
 
 
 def _thinned(points: Floats) -> Floats:

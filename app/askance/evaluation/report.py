@@ -4,6 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from askance.evaluation import charts, wording
 from askance.evaluation.figures import Figures
+from askance.evaluation.sections import sections
 
 
 def render(evaluation: Figures) -> str:
@@ -23,4 +24,6 @@ def render(evaluation: Figures) -> str:
     ):
         environment.filters[show.__name__] = show
     page = environment.get_template("report.html")
-    return page.render(found=evaluation, charts=charts, nothing=wording.NOTHING)
+    return page.render(
+        found=evaluation, charts=charts, sections=sections(evaluation), nothing=wording.NOTHING
+    )

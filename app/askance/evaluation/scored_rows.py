@@ -1,75 +1,88 @@
 """One pass over a table that keeps what an evaluation needs of each row."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from askance.answer import Reason
 from askance.engine.table_scoring import Piece, TableScoring
-from askance.features.batch import Batch
-from askance.kernels.arrays import Array, Bools, Floats, Ints
+from askance.features.schema import Schema
+from askance.kernels.arrays import Array, Bools, Bytes, Floats, Ints
 from askance.model.decision import Decision
 from askance.training.sketch import row_hashes
 
-_STRANGEST = 20
-
 
 class Rows(NamedTuple):
+    positions: Ints  # in the table
     scores: Floats
     p_values: Floats
+    fraud_probabilities: Floats
     flagged: Bools
     detector_scores: Floats  # (rows, detectors)
     detector_flags: Bools  # (rows, detectors)
     leading: Ints  # the field with the largest attribution, or -1 where not flagged
+    outcomes: Bytes
+    rules: Array
+    hits: Bytes  # (rows, rules / 8): a bit for each rule
+    undecided: Bytes  # likewise
     times: Floats
+    amounts: Floats
+    entities: Array  # (rows, entities): tokens
+    currencies: Array  # (rows, 1 or none): tokens
     hashes: Array
 
 
 @dataclass(frozen=True)
 class ScoredTable:
     rows: Rows  # in the table's order
-    strangest: Piece  # strangest first
+    reasons: dict[int, list[Reason]]  # by position, for the flagged
+
+    def take(self, which: Bools) -> "ScoredTable":
+        if which.all():
+            return self
+        return ScoredTable(Rows._make(column[which] for column in self.rows), self.reasons)
 
 
-def score_table(scoring: TableScoring, count: int) -> ScoredTable:
+def score_table(scoring: TableScoring, schema: Schema, count: int) -> ScoredTable:
     rows: Rows | None = None
-    best: list[Piece] = []
-    for positions, part, candidates in scoring.map(_kept):
+    reasons = {}
+    for part, found in scoring.map(partial(_kept, schema)):
         rows = rows or Rows._make(np.empty((count, *one.shape[1:]), one.dtype) for one in part)
         for whole, values in zip(rows, part, strict=True):
-            whole[positions] = values
-        joined = _joined([*best, candidates])
-        best = [_strangest(joined, rows.scores[joined.positions])]
+            whole[part.positions] = values
+        reasons.update({int(part.positions[row]): texts for row, texts in found.items()})
     assert rows
-    return ScoredTable(rows, best[0])
+    return ScoredTable(rows, reasons)
 
 
-def _kept(piece: Piece, decision: Decision) -> tuple[Ints, Rows, Piece]:
+def bit(packed: Bytes, rule: int) -> Bools:
+    return (packed[:, rule // 8] & (128 >> rule % 8)).astype(bool)
+
+
+def _kept(schema: Schema, piece: Piece, decision: Decision) -> tuple[Rows, dict[int, list[Reason]]]:
     flagged, leading = decision.flagged, np.full(len(decision), -1)
     leading[flagged] = decision.attributions[flagged].argmax(1)
+    batch, entities = piece.batch, len(schema.entities)
+    assert decision.undecided is not None
     rows = Rows(
+        piece.positions,
         decision.scores,
         decision.p_values,
+        decision.fraud_probabilities,
         flagged,
         decision.detector_scores,
         decision.detector_flags,
         leading,
-        piece.batch.times,
-        row_hashes(piece.batch),
+        decision.outcomes,
+        decision.rules,
+        np.packbits(decision.hits, axis=1),
+        np.packbits(decision.undecided, axis=1),
+        batch.times,
+        batch.numbers[:, 0] if schema.has_amount else np.full(len(decision), np.nan),
+        batch.tokens[:, :entities],
+        batch.tokens[:, entities : entities + schema.has_currency],
+        row_hashes(batch),
     )
-    return piece.positions, rows, _strangest(piece, decision.scores)
-
-
-def _strangest(piece: Piece, scores: Floats) -> Piece:
-    """Ties go to the earlier row, as they do in `askance score --top`."""
-    high = np.flatnonzero(scores >= np.sort(scores)[-_STRANGEST:][0])
-    return piece.take(high[np.lexsort((piece.positions[high], -scores[high]))[:_STRANGEST]])
-
-
-def _joined(pieces: list[Piece]) -> Piece:
-    facts = [piece.facts for piece in pieces if piece.facts is not None]
-    return Piece(
-        np.concatenate([piece.positions for piece in pieces]),
-        Batch.join([piece.batch for piece in pieces]),
-        np.concatenate(facts) if facts else None,
-    )
+    return rows, decision.reasons

@@ -1,14 +1,15 @@
 """The strangest transactions, in a form that is safe to pass around."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
-from askance.engine.engine import Engine
-from askance.engine.model import Model
-from askance.engine.table_scoring import Piece
+import numpy as np
+
+from askance.evaluation.period import time_text
+from askance.evaluation.scored_rows import ScoredTable
 from askance.features.schema import Schema
-from askance.kernels.arrays import Floats, Ints
+from askance.kernels.arrays import Bools, Floats, Ints
 from askance.tables.cells import as_text
 from askance.tables.table import Table
 from askance.tables.values import SPACE, WHOLE_WITH_POINT
@@ -29,22 +30,32 @@ class TopRow:
     reasons: list[str]
 
 
-def top_rows(model: Model, table: Table, piece: Piece, labels: Floats) -> list[TopRow]:
-    schema, batch = model.schema, piece.batch
-    decision = Engine(model).decide(batch, batch.times, piece.facts)
-    keys = _masked_keys(schema, table, piece.positions)
+def highest(scores: Floats, count: int, among: Bools | None = None) -> Ints:
+    """Ties go to the earlier row, as they do in `askance score --top`."""
+    rows = np.arange(len(scores)) if among is None else np.flatnonzero(among)
+    if len(rows) > count:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
+
+
+def top_rows(
+    schema: Schema, table: Table, scored: ScoredTable, labels: Floats, chosen: Ints
+) -> list[TopRow]:
+    rows, positions = scored.rows, scored.rows.positions[chosen]
+    names = [*schema.id_columns, *(name for field in schema.entities for name in field.columns)]
+    keys = texts_at(table, names, positions)
     return [
         TopRow(
             row=position + 1,
-            time=_time(schema, batch.times[row]),
-            amount=_amount(batch.numbers[row, 0]) if schema.has_amount else None,
-            keys=keys[position],
-            score=float(decision.scores[row]),
-            flagged=bool(decision.flagged[row]),
-            fraud=None if math.isnan(labels[position]) else bool(labels[position]),
-            reasons=[reason["text"] for reason in decision.reasons.get(row, ())],
+            time=time_text(schema, rows.times[row]),
+            amount=_amount(rows.amounts[row]),
+            keys={column: key and masked(key) for column, key in keys[position].items()},
+            score=float(rows.scores[row]),
+            flagged=bool(rows.flagged[row]),
+            fraud=None if math.isnan(labels[row]) else bool(labels[row]),
+            reasons=[reason["text"] for reason in scored.reasons.get(position, ())],
         )
-        for row, position in enumerate(piece.positions.tolist())
+        for row, position in zip(chosen.tolist(), positions.tolist(), strict=True)
     ]
 
 
@@ -53,8 +64,10 @@ def masked(key: str) -> str:
     return "••" + key[len(key) - min(len(key) // 3, 4) :]
 
 
-def _masked_keys(schema: Schema, table: Table, positions: Ints) -> dict[int, dict[str, str | None]]:
-    names = [*schema.id_columns, *(name for field in schema.entities for name in field.columns)]
+def texts_at(
+    table: Table, names: Sequence[str], positions: Ints
+) -> dict[int, dict[str, str | None]]:
+    """Some cells, by position and column."""
     columns = list(dict.fromkeys(filter(None, map(table.find, names))))
     keys: dict[int, dict[str, str | None]] = {position: {} for position in positions.tolist()}
     for chunk in table.chunks(columns) if columns else ():
@@ -63,15 +76,8 @@ def _masked_keys(schema: Schema, table: Table, positions: Ints) -> dict[int, dic
             texts = as_text(chunk.frame[column].gather(here - chunk.start)).str.strip_chars(SPACE)
             texts = texts.str.replace(WHOLE_WITH_POINT, "$1")
             for position, text in zip(here.tolist(), texts, strict=True):
-                keys[position][column] = masked(text) if text else None
+                keys[position][column] = text or None
     return keys
-
-
-def _time(schema: Schema, seconds: float) -> str | None:
-    if math.isnan(seconds):
-        return None
-    moment = datetime.fromtimestamp(seconds, schema.zone)
-    return moment.strftime("%Y-%m-%d" if schema.dates_only else "%Y-%m-%d %H:%M:%S")
 
 
 def _amount(value: float) -> float | None:

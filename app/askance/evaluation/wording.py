@@ -1,6 +1,6 @@
 """Figures as text, the same in the terminal and on the page."""
 
-from askance.evaluation.top_rows import LONG_AMOUNT
+from askance.features.batch import CARD_SIZED
 
 NOTHING = "\N{EN DASH}"
 
@@ -28,4 +28,4 @@ def interval(bounds: list[float] | None) -> str:
 def money(amount: float | None) -> str:
     if amount is None:
         return NOTHING
-    return f"{amount:,.2f}" if abs(amount) < LONG_AMOUNT else f"{amount:.4g}"
+    return f"{amount:,.2f}" if abs(amount) < CARD_SIZED else f"{amount:.4g}"

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -56,6 +57,21 @@ def labelled(path: Path, label: str = "label") -> tuple[Floats, Bools]:
     """A Parquet file's numbers, and which of its rows are anomalies."""
     frame = pl.read_parquet(path)
     return np.ascontiguousarray(frame.drop(label).to_numpy(), float), frame[label].to_numpy() == 1
+
+
+class OutlierSet(NamedTuple):
+    name: str
+    past: Floats
+    future: Floats
+    truth: Bools
+
+
+def outlier_sets(folder: Path) -> Iterator[OutlierSet]:
+    """At most 60,000 shuffled rows of each file: the even ones to train on, the odd to test."""
+    for path in sorted(folder.glob("*.parquet")):
+        X, truth = labelled(path)
+        order = np.random.default_rng(0).permutation(len(X))[:60_000]
+        yield OutlierSet(path.stem, X[order[::2]], X[order[1::2]], truth[order[1::2]])
 
 
 def correlated(rows: int, features: int, seed: int = 0) -> Floats:

@@ -16,9 +16,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import askance
 from askance.features.from_table import TableDecoder
 from askance.tables.table import open_table
-from harness import one_thread, print_table
+from harness import one_thread, outlier_sets, print_table
 
 SEEDS = range(3)
+TABLES = ("unlabelled", "ieee", "labelled", "outliers")
 
 
 class Split(NamedTuple):
@@ -62,14 +63,15 @@ def unlabelled(split: Split, seed: int) -> list[float]:
     scored = model.score(split.future)
     forest = IsolationForest(random_state=seed).fit(split.raw(split.past))
     theirs = -forest.score_samples(split.raw(split.future))
-    rates = [scored["flagged"].mean(), np.nan, np.nan]
+    genuine = split.future[split.label].cast(pl.Int8) == 0
+    rates = [scored["flagged"].mean(), scored["flagged"].filter(genuine).mean(), np.nan, np.nan]
     if split.roles:
         time = pl.col(split.roles["time"])
         after_gap = split.future.with_columns(time + timedelta(days=8))
-        rates[1] = model.score(after_gap)["flagged"].mean()
+        rates[2] = model.score(after_gap)["flagged"].mean()
         batches = TableDecoder(model.schema, model.key, open_table(split.future)).batches()
         degraded = [model.score_batch(batch, batch.times, None).flagged for _, batch in batches]
-        rates[2] = np.concatenate(degraded).mean()
+        rates[3] = np.concatenate(degraded).mean()
     return [split.precision(scored["score"]), split.precision(theirs), *rates]
 
 
@@ -102,22 +104,15 @@ def outlier_scores(past: np.ndarray, future: np.ndarray) -> Iterator[list[Any]]:
         yield [unseeded().fit(past).decision_function(future)]
 
 
+def mean_quality(truth: Any, runs: list[Any]) -> np.ndarray:
+    return np.mean([(roc_auc_score(truth, s), average_precision_score(truth, s)) for s in runs], 0)
+
+
 def outliers(folder: Path) -> Iterator[list[object]]:
     results = []
-    for path in sorted(folder.glob("*.parquet")):
-        rows = pl.read_parquet(path).to_numpy()
-        rows = rows[np.random.default_rng(0).permutation(len(rows))[:60_000]]
-        past, future, truth = rows[::2, :-1], rows[1::2, :-1], rows[1::2, -1]
-        results.append(
-            [
-                np.mean(
-                    [(roc_auc_score(truth, s), average_precision_score(truth, s)) for s in runs],
-                    axis=0,
-                )
-                for runs in outlier_scores(past, future)
-            ]
-        )
-        yield [path.stem, *(f"{auc:.3f} / {ap:.3f}" for auc, ap in results[-1])]
+    for name, past, future, truth in outlier_sets(folder):
+        results.append([mean_quality(truth, runs) for runs in outlier_scores(past, future)])
+        yield [name, *(f"{auc:.3f} / {ap:.3f}" for auc, ap in results[-1])]
     yield ["**mean**", *(f"{auc:.3f} / {ap:.3f}" for auc, ap in np.mean(results, axis=0))]
 
 
@@ -127,36 +122,72 @@ def unlabelled_rows(splits: list[Split]) -> Iterator[list[object]]:
         yield [split.name, ours, theirs, *("" if np.isnan(r) else f"{r:.2%}" for r in rates)]
 
 
+def ieee_rows(path: Path) -> Iterator[list[object]]:
+    """Train on days up to 120, replay the rest, and measure after day 150."""
+    rows = pl.read_parquet(path)
+    day = rows["TransactionDT"] // 86_400
+    rows = rows.with_columns(pl.col("TransactionDT") + 1_512_000_000)
+    past, future = rows.filter(day <= 120), rows.filter(day > 120)
+    late = day.filter(day > 120) > 150
+    truth = future["isFraud"].filter(late)
+    roles = {"id": "TransactionID", "time": "TransactionDT", "amount": "TransactionAmt"}
+    numbers = pl.selectors.numeric() - pl.selectors.by_name("isFraud", roles["id"], roles["time"])
+    ours, theirs, flagged = [], [], []
+    for seed in SEEDS:
+        entities = ["card1", "card1+addr1"]
+        model = askance.train(past, ignore="isFraud", entity=entities, seed=seed, **roles)
+        scored = model.score(future).filter(late)
+        ours.append(scored["score"])
+        flagged.append(scored["flagged"].filter(truth == 0).mean())
+        forest = IsolationForest(random_state=seed).fit(past.select(numbers).to_numpy())
+        theirs.append(-forest.score_samples(future.filter(late).select(numbers).to_numpy()))
+    yield ["Askance", *mean_quality(truth, ours), f"{np.mean(flagged):.2%}"]
+    yield ["scikit-learn forest", *mean_quality(truth, theirs), ""]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds payments/ and outliers/")
-    data = parser.parse_args().data
+    parser.add_argument("--ieee", type=Path, help="IEEE-CIS as a Parquet file")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
+    given = parser.parse_args()
     one_thread()
     warnings.simplefilter("ignore")  # the peers', about singular covariances and duplicates
-    splits = list(payments(data / "payments"))
-    print_table(
-        "No labels: average precision, and the share flagged at a flag rate of 1%",
-        ["Set", "Askance", "scikit-learn forest", "Flagged", "After an 8-day gap", "Degraded"],
-        unlabelled_rows(splits),
-    )
-    print_table(
-        "With labels: average precision",
-        ["Set", "Frauds labelled", "Askance", "Gradient boosting"],
-        (
-            [
-                split.name,
-                known or "all",
-                *np.mean([labelled(split, known, s) for s in SEEDS], axis=0),
-            ]
-            for split in splits
-            for known in (20, None)
-        ),
-    )
-    print_table(
-        "Outlier sets: ROC AUC / average precision",
-        ["Set", "Askance", "scikit-learn forest", "PyOD MCD", "PyOD KNN", "PyOD LOF", "PyOD ECOD"],
-        outliers(data / "outliers"),
-    )
+    splits = list(payments(given.data / "payments"))
+    if "unlabelled" in given.only:
+        rates = ["Flagged", "Of genuine rows", "After an 8-day gap", "Degraded"]
+        print_table(
+            "No labels: average precision, and the share flagged at a flag rate of 1%",
+            ["Set", "Askance", "scikit-learn forest", *rates],
+            unlabelled_rows(splits),
+        )
+    if "ieee" in given.only and given.ieee:
+        print_table(
+            "No labels: IEEE-CIS",
+            ["Model", "ROC AUC", "Average precision", "Genuine rows flagged"],
+            ieee_rows(given.ieee),
+        )
+    if "labelled" in given.only:
+        print_table(
+            "With labels: average precision",
+            ["Set", "Frauds labelled", "Askance", "Gradient boosting"],
+            (
+                [
+                    split.name,
+                    known or "all",
+                    *np.mean([labelled(split, known, s) for s in SEEDS], 0),
+                ]
+                for split in splits
+                for known in (20, None)
+            ),
+        )
+    if "outliers" in given.only:
+        peers = ["scikit-learn forest", "PyOD MCD", "PyOD KNN", "PyOD LOF", "PyOD ECOD"]
+        print_table(
+            "Outlier sets: ROC AUC / average precision",
+            ["Set", "Askance", *peers],
+            outliers(given.data / "outliers"),
+        )
 
 
 if __name__ == "__main__":

@@ -35,21 +35,27 @@ class Mahalanobis(Detector):
         *,
         robust: bool = True,
         support: float = 0.5,
+        starts: int = 30,
         ridge: float = 1e-6,
         trim: float = 0.0,
         sample_size: int = 8192,
         seed: int = 0,
     ) -> Self:
-        """FastMCD keeps a share `support` of the rows. `ridge` is a share of each variance.
+        """FastMCD keeps a share `support` of the rows. It sets out from `starts` random subsets
+        or, given none, from all rows.
 
-        `trim` is the share of rows, the strangest to a forest, left out beforehand.
+        `ridge` is a share of each variance. `trim` is the share of rows, the strangest to a forest,
+        left out beforehand.
         """
         require(0.5 <= support <= 1, "support must be between 0.5 and 1")
         require_at_least(1e-12, ridge=ridge)
+        require_at_least(0, starts=starts)
         require_at_least(2, sample_size=sample_size)
         rows, mean, spread = standardised(trimmed_rows(X, sample_size, trim, seed))
         if robust:
-            centre, covariance = mcd.robust(rows, ridge, support, np.random.default_rng(seed))
+            centre, covariance = mcd.robust(
+                rows, ridge, support, starts, np.random.default_rng(seed)
+            )
         else:
             centre, covariance = mcd.classical(rows, ridge)
         precision = np.linalg.inv(covariance) / np.outer(spread, spread)

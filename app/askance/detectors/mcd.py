@@ -8,7 +8,7 @@ import numpy as np
 
 from askance.kernels.arrays import Floats
 
-_STARTS, _FINALISTS, _START_ROWS, _MOST_STEPS = 30, 3, 512, 30
+_FINALISTS, _START_ROWS, _MOST_STEPS = 3, 512, 30
 
 Estimate = tuple[Floats, Floats]
 
@@ -25,12 +25,14 @@ def classical(rows: Floats, ridge: float) -> Estimate:
     return centre, gaps.T @ gaps / len(rows) + ridge * np.eye(rows.shape[1])
 
 
-def robust(rows: Floats, ridge: float, support: float, rng: np.random.Generator) -> Estimate:
+def robust(
+    rows: Floats, ridge: float, support: float, starts: int, rng: np.random.Generator
+) -> Estimate:
     """The estimate from the tightest share `support` of the rows, then from all rows near it."""
     features = rows.shape[1]
     few = rows[rng.permutation(len(rows))[: max(_START_ROWS, 4 * features)]]
-    starts = [rng.permutation(few)[: features + 1] for _ in range(_STARTS)]
-    estimates = [_concentrate(few, classical(start, ridge), ridge, support, 2) for start in starts]
+    subsets = [rng.permutation(few)[: features + 1] for _ in range(starts)] or [few]
+    estimates = [_concentrate(few, classical(some, ridge), ridge, support, 2) for some in subsets]
     finalists = sorted(estimates, key=_volume)[:_FINALISTS]
     best = min(
         (_concentrate(rows, start, ridge, support, _MOST_STEPS) for start in finalists), key=_volume

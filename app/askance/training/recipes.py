@@ -19,9 +19,9 @@ Recipe = Callable[[Floats, Floats, int], Detector]
 _IN_A_MODEL: dict[str, dict[str, Any]] = {
     "gmm": {"max_components": 2, "trim": 0.01, "ridge": 0.01},
     "iforest": {"trees": 200},
-    "knn": {"sample_size": 512, "trim": 0.2},
+    "knn": {"k": 4, "sample_size": 256, "trim": 0.2},
     "lof": {"k": 5, "sample_size": 128, "least_radius": 0.5, "trim": 0.2},
-    "mahalanobis": {"support": 0.9, "ridge": 0.01, "sample_size": 4096, "trim": 0.2},
+    "mahalanobis": {"support": 0.9, "starts": 0, "ridge": 0.01, "sample_size": 4096, "trim": 0.2},
     "univariate": {"method": "zscore"},  # tails are already tamed, and a MAD overrates the peaked
 }
 

@@ -65,9 +65,19 @@ def test_mcd_resists_a_masking_cluster(rng):
     assert not (classical.score(X[4000:]) > classical.threshold()).any()
 
 
-@pytest.mark.parametrize(("kind", "trim"), [(KNearestNeighbours, 0.1), (GaussianMixture, 0.03)])
-def test_trimming_keeps_a_ring_from_passing_for_normal(kind, trim, rng):
-    ordinary, X = with_a_ring(rng, 80, 0.1)
+def test_after_trimming_mcd_needs_no_random_starts(rng):
+    _, X = with_a_ring(rng, 800, 0.3)
+    trimmed, whole = (Mahalanobis.fit(X, support=0.95, starts=0, trim=trim) for trim in (0.3, 0))
+    assert (trimmed.score(X[4000:]) > trimmed.threshold()).all()
+    assert (whole.score(X[4000:]) > whole.threshold()).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("kind", "ring", "trim"),
+    [(KNearestNeighbours, 80, 0.1), (LocalOutlierFactor, 160, 0.2), (GaussianMixture, 80, 0.03)],
+)
+def test_trimming_keeps_a_ring_from_passing_for_normal(kind, ring, trim, rng):
+    ordinary, X = with_a_ring(rng, ring, 0.1)
     assert outscored(kind.fit(X, trim=trim), ordinary, [5, 5]) == 0
     assert outscored(kind.fit(X), ordinary, [5, 5]) > 0.1
 

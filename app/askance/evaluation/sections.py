@@ -21,6 +21,7 @@ class Section(NamedTuple):
     title: str
     caption: str
     rows: Sequence[Sequence[str]]  # the first is the header, and the first column names each row
+    chart: str = ""  # the one that the page puts beside it
 
     def trimmed(self) -> "Section":
         """Without the columns that the data cannot fill."""
@@ -136,6 +137,7 @@ def _savings(found: Figures, savings: Savings) -> Section:
             (f"{found.flag_rate:g} (in use)", *_counts(found.flagged), money(savings.saved)),
             (best, *_counts(savings.best_flagged), money(savings.best_saved)),
         ],
+        "savings",
     )
 
 
@@ -160,6 +162,7 @@ def _reliability(found: Figures) -> Section:
         "Expected and actual frauds",
         "Labelled payments, by their fraud_probability.",
         [("Chance of fraud", "Payments", "Expected", "Actual"), *rows],
+        "reliability",
     )
 
 

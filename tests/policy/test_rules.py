@@ -219,6 +219,7 @@ def test_any_text_is_compiled_or_refused(policy, words):
         (b"[[rule]]\n" * 501, "at most 500 rules"),
         (b" " * 1_000_001, "at most 1,000,000 bytes"),
         (b"rule = " + b"[" * 100_000, "nested too deeply"),
+        (b"a = {" + b"'a'." * 200_000 + b"a = 1}", "nested too deeply"),
         (b"a." * 400_000 + b"a = 1", "nested too deeply"),
     ],
     ids=lambda value: str(value[:20]),

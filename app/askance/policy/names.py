@@ -43,13 +43,13 @@ class Names:
         ]
         if schema.time:
             fields.append(Source(schema.time.name, "a time", Op.TIME, 0, schema.time))
-        self._fields = {source.name: source for source in fields}
-        self._derived = {source.name: source for source in _RESULTS}
-        self._unread = {role.column for role in model.provenance.roles} - set(self._fields)
+        self._bare = {source.name: source for source in (*fields, *_RESULTS)}
+        self._quoted = self._bare | {source.name: source for source in fields}
+        self._unread = {role.column for role in model.provenance.roles}
 
     def find(self, name: Name) -> Source:
         """Where a field has the name of a result, backticks mean the field."""
-        known = self._derived | self._fields if name.quoted else self._fields | self._derived
+        known = self._quoted if name.quoted else self._bare
         if name.text in known:
             return known[name.text]
         problem = "is not known"

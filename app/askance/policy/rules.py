@@ -19,8 +19,12 @@ from askance.policy.program import LIST_NAMES, TRIAL, Program
 LARGEST_FILE, MOST_RULES, LONGEST_NAME = 1_000_000, 500, 100
 
 _TOO_LARGE = f"a policy may have at most {LARGEST_FILE:,} bytes"
-# The TOML parser's time and memory grow with the square of a dotted key's depth.
-_DEEP_KEY = re.compile(r"""(?m)^\[*+(?:(?:[\w \t-]|"[^"\n]*+"|'[^'\n]*+')++\.){50}""")
+# TOML's four kinds of string, closed or not, and its comments.
+_TEXT = re.compile(
+    r'"""(?:\\.|.)*?(?:"{3,5}|\Z)|"(?:\\.|[^"\n])*+"?'
+    r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*+'?|#[^\n]*",
+    re.DOTALL,
+)
 _CARD_LIKE = re.compile(r"\d(?:[ _.-]?\d){11,}")
 
 
@@ -90,7 +94,8 @@ def _compiled(text: str, model: Pipeline) -> Policy:
 
 def _tables(text: str) -> list[dict[str, Any]]:
     require(len(text) <= LARGEST_FILE, _TOO_LARGE)
-    require(not _DEEP_KEY.search(text), "the file is nested too deeply")
+    # A policy has no dotted key, and the parser's time grows with the square of one's depth.
+    require(_TEXT.sub("", text).count(".") < 1000, "the file is nested too deeply")
     try:
         document = tomllib.loads(text)
     except ValueError as error:

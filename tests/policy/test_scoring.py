@@ -35,7 +35,15 @@ def test_the_command_counts_outcomes(model, later, path, tmp_path, capsys):
     model.save(tmp_path / "model")
     later.write_parquet(tmp_path / "data.parquet")
     files = tmp_path / "model", [tmp_path / "data.parquet"], tmp_path / "out.parquet"
-    run(*files, top=5, flag_rate=None, policy=path, read=ReadOptions())
+    run(
+        *files,
+        top=5,
+        labels=None,
+        label_delay=None,
+        flag_rate=None,
+        policy=path,
+        read=ReadOptions(),
+    )
     assert f"{(later['amount'] > 100).sum()} decline" in capsys.readouterr().err
     assert pl.read_parquet(files[2]).equals(model.score(later, top=5, policy=path))
 

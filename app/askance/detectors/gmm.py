@@ -102,8 +102,10 @@ def _mixture(
     scale: Floats,
     floor: float,
 ) -> None:
-    components, tile = len(centres), min(TILE, len(rows))
+    components, features, tile = len(centres), rows.shape[1], min(TILE, len(rows))
     scratch, logs = np.empty((2, tile, centres.shape[1])), np.empty((components, tile))
+    likeliest, members = np.empty(tile, np.int64), np.empty(tile, np.int64)
+    terms = np.empty((tile, features))
     for first in range(0, len(rows), TILE):
         points = rows[first : first + TILE]
         for part in range(components):
@@ -117,11 +119,19 @@ def _mixture(
             for part in range(components):
                 if part != best:
                     summed += np.exp(logs[part, lane] - logs[best, lane])
-            row = first + lane
-            scores[row] = -logs[best, lane] - np.log(summed)
-            if len(evidence):
-                form_terms(points[lane:], centres[best], panels[best], scratch, evidence[row])
-                for feature in range(evidence.shape[1]):
-                    far = abs(points[lane, feature] - centres[best, feature]) * scale[feature]
-                    evidence[row, feature] = max(evidence[row, feature], 0.0) * min(far, 1e6)
+            scores[first + lane], likeliest[lane] = -logs[best, lane] - np.log(summed), best
+        # A component's rows are explained together, so that its matrix is read once for them all.
+        for part in range(components if len(evidence) else 0):
+            count = 0
+            for lane in range(len(points)):
+                if likeliest[lane] == part:
+                    for feature in range(features):
+                        terms[count, feature] = points[lane, feature]
+                    members[count], count = first + lane, count + 1
+            form_terms(terms[:count], centres[part], panels[part], scratch, terms)
+            for member in range(count):
+                row = members[member]
+                for feature in range(features):
+                    far = abs(rows[row, feature] - centres[part, feature]) * scale[feature]
+                    evidence[row, feature] = max(terms[member, feature], 0.0) * min(far, 1e6)
                 rescale(evidence, row, scores[row] - floor)

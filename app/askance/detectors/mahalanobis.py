@@ -87,8 +87,9 @@ def _distances(
         quadratic_form(rows[first : first + TILE], centre, panels, scratch, scores[first:])
     for row in range(len(rows)):
         scores[row] = np.sqrt(scores[row])
+    for first in range(0, len(evidence), TILE):
+        form_terms(rows[first : first + TILE], centre, panels, scratch, evidence[first:])
     for row in range(len(evidence)):
-        form_terms(rows[row:], centre, panels, scratch, evidence[row])
         share = 1 / scores[row] if scores[row] else 0.0
         for feature in range(evidence.shape[1]):
             evidence[row, feature] *= share

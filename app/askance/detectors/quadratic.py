@@ -35,10 +35,11 @@ def quadratic_form(
 def form_terms(
     rows: Floats, centre: Floats, panels: Floats, scratch: Floats, terms: Floats
 ) -> None:
-    """What each feature adds to the first row's form."""
-    _multiply(rows[:1], centre, panels[1], scratch, DENSE)
-    for feature in range(len(terms)):
-        terms[feature] = scratch[0, 0, feature] * scratch[1, 0, feature]
+    """What each feature adds to the form, for up to a tile of rows. `terms` may be `rows`."""
+    _multiply(rows, centre, panels[1], scratch, DENSE)
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            terms[row, feature] = scratch[0, row, feature] * scratch[1, row, feature]
 
 
 @step

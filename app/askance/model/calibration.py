@@ -36,8 +36,11 @@ class Calibration:
 
     def bar(self, flag_rate: float) -> float:
         """Blended surprise above this is flagged."""
-        within = np.arange(1, len(self.held_out) + 1) / (len(self.held_out) + 1) <= flag_rate
-        return float(self.held_out[-max(within.sum(), 1)])
+        rows = len(self.held_out)
+        within = int(flag_rate * (rows + 1)) + 1
+        while within / (rows + 1) > flag_rate:  # as a p-value is rounded
+            within -= 1
+        return float(self.held_out[-min(max(within, 1), rows)])
 
     def achieved_rate(self, flag_rate: float) -> float:
         """The share of held-out rows flagged: below the flag rate when many scores tie."""

@@ -9,6 +9,8 @@ from askance.model.pipeline import Pipeline
 
 def describe(model: Pipeline) -> dict[str, Any]:
     schema, calibration = model.schema, model.scorer.calibration
+    method = "logistic" if model.scorer.blend.logistic else "detectors"
+    method = "trees" if model.scorer.boosting else method
     return {
         "version": model.version,
         "fields": [
@@ -19,7 +21,10 @@ def describe(model: Pipeline) -> dict[str, Any]:
         "timezone": schema.timezone,
         "detectors": [detector.name for detector in model.scorer.detectors],
         "vote": model.scorer.blend.vote,
-        "uses_labels": model.scorer.blend.logistic is not None,
+        "uses_labels": method != "detectors",
+        "method": method,
+        "uses_entity_risk": model.uses_entity_risk,
+        "label_delay": model.label_delay,
         "flag_rate": model.flag_rate,
         "achieved_flag_rate": calibration.achieved_rate(model.flag_rate),
         "threshold": calibration.threshold(model.flag_rate),

@@ -37,9 +37,15 @@ def reasons(model: Pipeline, scored: Scores, row: int) -> list[Reason]:
     )
     texts: dict[int, str] = {}
     for index in candidates.tolist():
-        feature = model.catalogue[index]
-        if feature.field not in texts and (text := case.sentence(feature)):
-            texts[feature.field] = text
+        field = model.folding[0].item(index)
+        if field in texts:
+            continue
+        if index < len(model.catalogue):
+            text = case.sentence(model.catalogue[index])
+        else:
+            text = model.tree_inputs.sentence(index, case)
+        if text:
+            texts[field] = text
             if len(texts) == _MOST_REASONS:
                 break
     return [{"field": model.schema.names[field], "text": text} for field, text in texts.items()]
@@ -58,7 +64,8 @@ def _worth_saying(
     """The leading features, by their field's attribution and then by their own part in it."""
     order, count, leading = np.empty(parts.shape[1], np.int64), 0, -np.inf
     for feature in range(len(order)):
-        if not missing[row, owners[feature]] and (feature < quantities or scaled[row, feature] > 0):
+        found = scaled[row, feature] if feature < scaled.shape[1] else parts[row, feature]
+        if not missing[row, owners[feature]] and (feature < quantities or found > 0):
             order[count], count = feature, count + 1
             leading = max(leading, attributions[row, owners[feature]])
     for place in range(min(count, _MOST_CANDIDATES)):

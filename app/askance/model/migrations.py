@@ -17,9 +17,10 @@ Tree = dict[str, Any]
 def _from_format_1(payload: bytes) -> bytes:
     arrays = safetensors.numpy.load(payload)
     model = json.loads(arrays["manifest"].tobytes())
-    model["label_delay"] = None
+    model["label_delay"] = model["categories"] = None
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")
+        scorer["boosting"] = scorer["odds"] = None
         _harmonic_mean(scorer["blend"], arrays)
     arrays["manifest"] = np.frombuffer(json.dumps(model).encode(), np.uint8)
     return safetensors.numpy.save(arrays)

@@ -11,6 +11,7 @@ import numpy as np
 from askance.errors import require
 from askance.features.batch import Batch
 from askance.features.catalogue import Feature, history_features, own_features
+from askance.features.category_risk import CategoryRisk
 from askance.features.from_json import JsonDecoder
 from askance.features.habits import HabitFeatures, Habits
 from askance.features.population import Population
@@ -20,8 +21,9 @@ from askance.history.seed import Seed
 from askance.kernels.arrays import Array, Bools, Floats, Ints, require_shape
 from askance.model import file
 from askance.model.drift import DriftReference
-from askance.model.scorer import Scorer
+from askance.model.scorer import Evidence, Scorer
 from askance.model.scores import Scores
+from askance.model.tree_inputs import TreeInputs
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Pipeline:
     provenance: Provenance
     flag_rate: float
     label_delay: float | None  # seconds after which a payment without a label is genuine
+    categories: CategoryRisk | None = None  # for trees
 
     def __post_init__(self) -> None:
         own, fields = len(own_features(self.schema)), len(self.schema.fields)
@@ -78,6 +81,11 @@ class Pipeline:
         require(0 <= (self.label_delay or 0) < np.inf, "the label delay is malformed")
         for scorer in self._scorers:
             require_shape(scorer.calibration.typical_shares, fields)
+            require(
+                not scorer.boosting
+                or (self.categories and scorer.boosting.trees.inputs == len(self.folding[0])),
+                "the trees do not fit the features",
+            )
             require(
                 self.flag_rate >= scorer.calibration.smallest_rate,
                 f"this model was calibrated on {len(scorer.calibration.held_out):,} rows, too few "
@@ -120,11 +128,35 @@ class Pipeline:
     ) -> Scores:
         """The one way from a batch to its results. Without facts, history is left out."""
         scorer = self.plain if facts is None else self.scorer
+        return self.score_with(scorer, batch, times, facts, explain=explain)
+
+    def features_of(
+        self, batch: Batch, times: Floats, facts: Array | None, *, seen: bool = False
+    ) -> tuple[Floats, Bools]:
+        """The detectors' features, and the missing fields. `seen` rows were counted in training."""
+        scorer = self.plain if facts is None else self.scorer
         features = np.empty((len(times), len(scorer.scaler.spread)))
-        missing = self.population.fill(batch, times, features)
+        missing = self.population.fill(batch, times, features, seen=seen)
         if facts is not None:
             self._habit_features.fill(batch, times, facts, features)
+        return features, missing
+
+    def score_with(
+        self,
+        scorer: Scorer,
+        batch: Batch,
+        times: Floats,
+        facts: Array | None,
+        *,
+        explain: bool = True,
+    ) -> Scores:
+        features, missing = self.features_of(batch, times, facts)
         evidence = scorer.examine(features, explain=explain)
+        scaled, detected, taught, surprises, parts = evidence
+        if scorer.boosting:
+            inputs = self.tree_inputs.fill(batch, times, facts, features, detected)
+            taught, blended, parts = scorer.boosting.apply(inputs, taught, parts, len(detected))
+            evidence = Evidence(scaled, detected, blended, surprises, parts)
         scores, p_values, attributions = scorer.calibration.apply(
             evidence.blended, evidence.parts, missing, *self.folding
         )
@@ -140,8 +172,9 @@ class Pipeline:
             p_values,
             attributions,
             flagged=p_values <= self.flag_rate,
-            detector_flags=evidence.surprises > self._detector_bars[scorer],
-            degraded=scorer is not self.scorer,
+            detector_flags=evidence.surprises > scorer.detector_bar(self.flag_rate),
+            degraded=facts is None and self.history is not None,
+            fraud_probabilities=scorer.odds.chances(taught) if scorer.odds else None,
         )
 
     @cached_property
@@ -157,8 +190,9 @@ class Pipeline:
         return own_features(self.schema) + history_features(self.schema)
 
     @cached_property
-    def _detector_bars(self) -> dict[Scorer, float]:
-        return {scorer: scorer.detector_bar(self.flag_rate) for scorer in self._scorers}
+    def tree_inputs(self) -> TreeInputs:
+        assert self.categories
+        return TreeInputs(self.schema, self.categories, len(self.plain.detectors))
 
     @cached_property
     def _scorers(self) -> tuple[Scorer, ...]:
@@ -171,7 +205,8 @@ class Pipeline:
 
     @cached_property
     def folding(self) -> tuple[Ints, Bools]:
-        return folding(self.schema)
+        owners, expected = folding(self.schema)
+        return self.tree_inputs.owners if self.categories else owners, expected
 
 
 def folding(schema: Schema) -> tuple[Ints, Bools]:

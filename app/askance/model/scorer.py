@@ -1,5 +1,6 @@
 """Features in, verdicts out: scaling, detectors, blend and calibration."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from askance.errors import require
 from askance.features.scaling import Scaler
 from askance.kernels.arrays import Floats, require_shape
 from askance.model.blend import Blend
+from askance.model.boosting import Boosting
 from askance.model.calibration import Calibration
+from askance.model.odds import Odds
 
 
 class Evidence(NamedTuple):
@@ -27,6 +30,8 @@ class Scorer:
     detectors: tuple[Detector, ...]
     blend: Blend
     calibration: Calibration
+    boosting: Boosting | None = None
+    odds: Odds | None = None  # of the trees' margin, or else of the blended surprise
 
     def __post_init__(self) -> None:
         features = len(self.scaler.spread)
@@ -46,7 +51,7 @@ class Scorer:
     def detector_bar(self, flag_rate: float) -> float:
         """A detector flags above this surprise. In a vote it is the model's own bar, so that a
         flag means that enough of them agree."""
-        return self.calibration.bar(flag_rate) if self.blend.vote > 1 else -float(np.log(flag_rate))
+        return self.calibration.bar(flag_rate) if self.blend.vote > 1 else -math.log(flag_rate)
 
 
 def run_detectors(

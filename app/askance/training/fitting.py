@@ -13,7 +13,6 @@ from askance.model.calibration import Calibration
 from askance.model.pipeline import folding
 from askance.model.scorer import Scorer, run_detectors
 from askance.training.blending import fit_blend
-from askance.training.logistic import fit_logistic
 from askance.training.options import TrainOptions
 from askance.training.recipes import Recipe
 
@@ -22,23 +21,27 @@ FITTING_ROWS = 16_384
 ENOUGH_TO_SPLIT = 3_000
 _FOLDS = 8
 _HELD_OUT_SHARE = 0.4
-_EXPLAINED_ROWS = 2_000
+EXPLAINED_ROWS = 2_000
 
 
 class Sample(NamedTuple):
-    """Rows in random order, with the known frauds marked."""
+    """Rows in random order, none of them a known fraud."""
 
     features: Floats
     missing: Bools
-    fraud: Bools
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    held: slice  # the rows that it was calibrated on; any before them it was fitted on
+    scores: Floats  # of those rows, by detectors that had not seen them
 
 
 def fit_scorer(
     schema: Schema, sample: Sample, recipes: list[Recipe], options: TrainOptions
-) -> tuple[Scorer, str]:
-    """The scorer, and what became of the labels."""
+) -> Fitted:
     rng = np.random.default_rng(options.seed)
-    ordinary = sample.features[~sample.fraud]
+    ordinary = sample.features
     split = len(ordinary) >= max(ENOUGH_TO_SPLIT, 1 / options.flag_rate / _HELD_OUT_SHARE)
     fitting = (
         min(FITTING_ROWS, int((1 - _HELD_OUT_SHARE) * len(ordinary))) if split else len(ordinary)
@@ -58,35 +61,25 @@ def fit_scorer(
         own_scaler, own = fitted(ordinary[~out])
         scores[:, out] = run_detectors(own, own_scaler.apply(ordinary[out]), explain=False)[0]
 
-    blend, outcome = fit_blend(detectors, scores, options.vote), ""
-    if sample.fraud.any():
-        frauds = scaler.apply(sample.features[sample.fraud])
-        fraud_scores = run_detectors(detectors, frauds, explain=False)[0]
-        # The logistic is fitted too, so with rows to spare it gets its own.
-        taught = slice(len(held) // 3 if len(held) * options.flag_rate > 30 else None)
-        logistic, outcome = fit_logistic(
-            blend,
-            (held[taught], scores[:, taught].copy()),
-            (frauds, fraud_scores),
-            options.flag_rate,
-        )
-        if logistic:
-            blend = replace(blend, logistic=logistic)
-            held, scores = held[taught.stop :], scores[:, taught.stop :].copy()
-
+    blend = fit_blend(detectors, scores, options.vote)
     blended = blend.apply(held, scores, np.empty((len(recipes), 0, held.shape[1])))[0]
     calibration = Calibration(np.sort(blended), np.zeros(len(schema.fields)))
     scorer = Scorer(scaler, detectors, blend, calibration)
     shares = _typical_shares(schema, scorer, sample)
-    return replace(scorer, calibration=replace(calibration, typical_shares=shares)), outcome
+    scorer = replace(scorer, calibration=replace(calibration, typical_shares=shares))
+    return Fitted(scorer, slice(len(ordinary) - len(held), None), scores)
 
 
 def _typical_shares(schema: Schema, scorer: Scorer, sample: Sample) -> Floats:
-    rows = np.flatnonzero(~sample.fraud)[-_EXPLAINED_ROWS:]
+    rows = slice(-EXPLAINED_ROWS, None)
     found = scorer.examine(sample.features[rows], explain=True)
     parts = scorer.calibration.apply(
         found.blended, found.parts, sample.missing[rows], *folding(schema)
     )[2]
-    totals: Floats = parts.sum(axis=0) + 1e-12
+    return shares_of(parts)
+
+
+def shares_of(attributions: Floats) -> Floats:
+    totals: Floats = attributions.sum(axis=0) + 1e-12
     totals /= totals.sum()
     return totals

@@ -1,73 +1,72 @@
-"""Learning from labelled frauds, and checking that they help before they are used."""
+"""The logistic stage, and a check of it for when frauds are too few to test on later rows."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from askance.kernels.arrays import Floats
+from askance.kernels.arrays import Array, Bools, Floats
 from askance.model.blend import Blend, Logistic
 from askance.model.tail import fit_tail
 
-# Scaled features (rows, features) and the detectors' scores (detectors, rows).
-Rows = tuple[Floats, Floats]
-
-_FOLDS, _FEWEST_FRAUDS = 5, 3
+FEWEST_FRAUDS = 3
+_FOLDS = 5
 _STRENGTH = 0.1
+_MOST_GENUINE, _MOST_FRAUDS = 16_000, 4_000
 # The blend's weight is barely penalised, so that few labels only adjust the unaided ranking.
 _BLEND_FREEDOM = 10
 
 
-def fit_logistic(
-    blend: Blend, ordinary: Rows, frauds: Rows, flag_rate: float
-) -> tuple[Logistic | None, str]:
-    """Rows without a label count as ordinary: nearly all of them are."""
-    count = len(frauds[0])
-    kept_out = f"{count:,} labelled fraud{'s were' if count > 1 else ' was'} kept out of the normal"
-    if count < _FEWEST_FRAUDS:
-        return None, f"{kept_out}; learning from them takes at least {_FEWEST_FRAUDS}."
-    unaided_ordinary, ordinary_inputs = _inputs(blend, ordinary)
-    unaided_frauds, fraud_inputs = _inputs(blend, frauds)
+class Scored(NamedTuple):
+    scaled: Floats  # (rows, features)
+    scores: Floats  # (detectors, rows)
 
-    def stage_from(chosen: Floats) -> Logistic:
-        weights = _logistic(ordinary_inputs, chosen)
-        return Logistic(weights, fit_tail(ordinary_inputs @ weights), -float(np.log(flag_rate / 2)))
+    def take(self, rows: Array) -> "Scored":
+        return Scored(self.scaled[rows], np.ascontiguousarray(self.scores[:, rows]))
 
-    before, after = _outranked_by(unaided_ordinary, unaided_frauds), np.empty(count)
-    for fold in range(min(_FOLDS, count)):
-        out = np.arange(count) % _FOLDS == fold
-        aided = replace(blend, logistic=stage_from(fraud_inputs[~out]))
-        after[out] = _outranked_by(_inputs(aided, ordinary)[0], _inputs(aided, frauds)[0][out])
-    # How high a fraud ranks, on the log scale that a reviewer's short list cares about.
-    floor = flag_rate / 10
-    gains = np.log(np.minimum(before, 20 * flag_rate) + floor) - np.log(
-        np.minimum(after, 20 * flag_rate) + floor
-    )
-    if gains.mean() <= 3 * gains.std(ddof=1) / np.sqrt(count):  # not 2: folds are not independent
-        return None, f"{kept_out}; in cross-validation, learning from them did not clearly help."
-    caught = f"{np.mean(before <= flag_rate):.0%} to {np.mean(after <= flag_rate):.0%}"
-    return stage_from(fraud_inputs), (
-        f"{kept_out} and learned from. In cross-validation they rank higher, "
-        f"and the share of them flagged goes from {caught}."
-    )
+    def blended(self, blend: Blend) -> Floats:
+        return blend.apply(*self, np.empty((len(self.scores), 0, self.scaled.shape[1])))[0]
 
 
-def _inputs(blend: Blend, rows: Rows) -> tuple[Floats, Floats]:
-    """The blended surprise, and what a logistic is a linear function of."""
-    scaled, scores = rows
-    blended = blend.apply(scaled, scores, np.empty((len(scores), 0, scaled.shape[1])))[0]
-    return blended, np.column_stack([scaled, np.log1p(blended)])
-
-
-def _outranked_by(ordinary: Floats, frauds: Floats) -> Floats:
-    return 1 - np.searchsorted(np.sort(ordinary), frauds) / len(ordinary)
-
-
-def _logistic(ordinary: Floats, frauds: Floats) -> Floats:
+def with_logistic(blend: Blend, rows: Scored, fraud: Bools, flag_rate: float) -> Blend:
     from sklearn.linear_model import LogisticRegression
 
-    labels = np.arange(len(ordinary) + len(frauds)) >= len(ordinary)
-    fitted = LogisticRegression(C=_STRENGTH, solver="newton-cholesky")
-    freedom = np.append(np.ones(ordinary.shape[1] - 1), _BLEND_FREEDOM)
-    weights: Floats = fitted.fit(np.vstack([ordinary, frauds]) * freedom, labels).coef_[0]
-    weights *= freedom
-    return weights
+    genuine, frauds = np.flatnonzero(~fraud), np.flatnonzero(fraud)
+    chosen = np.append(_thinned(genuine, _MOST_GENUINE), _thinned(frauds, _MOST_FRAUDS))
+    rows, fraud = rows.take(chosen), fraud[chosen]
+    inputs = np.column_stack([rows.scaled, np.log1p(rows.blended(blend))])
+    freedom = np.append(np.ones(inputs.shape[1] - 1), _BLEND_FREEDOM)
+    fitted = LogisticRegression(C=_STRENGTH, solver="newton-cholesky").fit(inputs * freedom, fraud)
+    weights = fitted.coef_[0] * freedom
+    tail = fit_tail(inputs[~fraud] @ weights)
+    return replace(blend, logistic=Logistic(weights, tail, -float(np.log(flag_rate / 2))))
+
+
+def cross_validate(
+    blend: Blend, rows: Scored, fraud: Bools, flag_rate: float
+) -> tuple[Floats, str | None]:
+    """Each row's surprise with the stage, a fraud's by one that has not seen it; and, if frauds
+    clearly rank higher, by how much. Rows are in time order, so an episode stays in one fold."""
+    frauds, unaided = np.flatnonzero(fraud), rows.blended(blend)
+    aided, after = np.empty(len(fraud)), np.empty(len(frauds))
+    folds = np.array_split(np.arange(len(frauds)), min(_FOLDS, len(frauds)))
+    for fold, out in enumerate(folds):
+        kept = np.delete(np.arange(len(fraud)), frauds[out])
+        found = rows.blended(with_logistic(blend, rows.take(kept), fraud[kept], flag_rate))
+        own = np.append(frauds[out], np.flatnonzero(~fraud)[fold :: len(folds)])
+        aided[own], after[out] = found[own], _outranked_by(found[~fraud], found[frauds[out]])
+    before = _outranked_by(unaided[~fraud], unaided[fraud])
+    # How high a fraud ranks, on the log scale that a reviewer's short list cares about.
+    ranks = np.log(np.minimum([before, after], 20 * flag_rate) + flag_rate / 10)
+    gains = ranks[0] - ranks[1]
+    if gains.mean() <= 3 * gains.std(ddof=1) / np.sqrt(len(gains)):  # folds are not independent
+        return aided, None
+    return aided, f"{np.mean(before <= flag_rate):.0%} to {np.mean(after <= flag_rate):.0%}"
+
+
+def _thinned(rows: Array, most: int) -> Array:
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int))
+
+
+def _outranked_by(genuine: Floats, frauds: Floats) -> Floats:
+    return 1 - np.searchsorted(np.sort(genuine), frauds) / len(genuine)

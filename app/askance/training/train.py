@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,15 @@ from askance.history.record import DAY, FACTS
 from askance.history.seed import IDLE_DAYS, Replay, Seed
 from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.drift import WINDOW, DriftReference
-from askance.model.pipeline import History, Provenance, folding
+from askance.model.pipeline import ColumnRole, History, Provenance, folding
 from askance.model.scorer import Scorer
 from askance.tables.table import Source, open_table
+from askance.training.examples import choose_examples
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer
+from askance.training.learning import Learning, Rows
 from askance.training.options import TrainOptions
 from askance.training.reading import TrainingData, read_training_data
-from askance.training.recipes import recipes
+from askance.training.recipes import Recipe, recipes
 from askance.training.roles.assign import assign_roles
 from askance.training.sketch import sketch_of
 from askance.training.statistics import fit_habits, fit_population
@@ -36,7 +39,6 @@ Progress = Callable[[str, float], None]
 
 _FEWEST_ROWS = 20
 _HELD_OUT_ROWS = 48_000
-_MOST_FRAUDS = 10_000
 _DRIFT_WINDOWS = 40
 # Each run unpacks the record of every entity in it, so long runs are cheaper.
 _REPLAYED_AT_ONCE = 1_000_000
@@ -54,58 +56,74 @@ def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any)
     require(table.rows, "the data has a header but no rows")
     roles = assign_roles(table, chosen)
     read = read_training_data(table, roles, chosen, lambda done: progress("Reading", done))
-    schema, notes = read.schema, read.notes
-    frauds = read.labels.values == 1
+    told = tuple(roles.told[column] for column in table.columns)
+    # One thread: these matrices are small, and sums must not depend on the number of cores.
+    with threadpool_limits(1, "blas"):
+        return _fit(read, told, members, chosen, progress)
+
+
+def _fit(
+    read: TrainingData,
+    roles: tuple[ColumnRole, ...],
+    members: list[Recipe],
+    options: TrainOptions,
+    progress: Progress,
+) -> Model:
+    schema, frauds = read.schema, read.labels.values == 1
     population = fit_population(schema, read.batch.take(~frauds) if frauds.any() else read.batch)
-    positions = _sample(read, chosen)
-    batch, fraud = read.batch.take(positions), frauds[positions]
+    positions, examples = _sample(read, options), choose_examples(read, options.seed)
+    batch, facts, examples_facts = read.batch.take(positions), None, None
     own = np.empty((len(positions), len(own_features(schema))))
     missing = population.fill(batch, batch.times, own, seen=True)
+    if schema.entities:
+        wanted, places = np.unique(np.append(positions, examples.positions), return_inverse=True)
+        seen, seed = _replay(read, wanted, progress)
+        facts, examples_facts = seen[places[: len(positions)]], seen[places[len(positions) :]]
+        del seen
 
-    # One thread: these matrices are small, and sums must not depend on the number of cores.
-    with threadpool_limits(1):
-        if schema.entities:
-            facts, seed = _replay(read, positions, progress)
-        progress("Fitting", 0)
-        plain, outcome = fit_scorer(schema, Sample(own, missing, fraud), members, chosen)
-        history = None
-        if schema.entities:
-            progress("Fitting", 0.5)
-            habits = fit_habits(schema, batch, facts)
-            features = np.hstack([own, np.empty((len(own), len(history_features(schema))))])
-            HabitFeatures(population, habits).fill(batch, batch.times, facts, features)
-            scorer, outcome = fit_scorer(schema, Sample(features, missing, fraud), members, chosen)
-            history = History(habits, scorer, seed)
-        drift = _drift(read, population, plain, own[~fraud], missing[~fraud])
-    if roles.label or chosen.labels is not None:
-        notes.append(
-            outcome or "No payment is marked as fraud, so nothing was learned from labels."
-        )
+    progress("Fitting", 0)
+    fitted, history = [fit_scorer(schema, Sample(own, missing), members, options)], None
+    if facts is not None:
+        progress("Fitting", 0.5)
+        habits = fit_habits(schema, batch, facts)
+        features = np.hstack([own, np.empty((len(own), len(history_features(schema))))])
+        HabitFeatures(population, habits).fill(batch, batch.times, facts, features)
+        fitted.append(fit_scorer(schema, Sample(features, missing), members, options))
+        history = History(habits, fitted[1].scorer, seed)
+    plain = fitted[0].scorer
+    drift = _drift(read, population, plain, own, missing)
     progress("Fitting", 1)
     provenance = Provenance(
-        tuple(roles.told[column] for column in table.columns),
-        tuple(notes),
+        roles,
+        tuple(read.notes),
         int(frauds.sum()),
         *_period(read.batch.times),
         sketch_of(read.batch),
     )
-    return Model(population, plain, history, drift, provenance, chosen.flag_rate, read.labels.delay)
+    model = Model(
+        population, plain, history, drift, provenance, options.flag_rate, read.labels.delay
+    )
+    if frauds.any() or options.label or options.labels is not None:
+        progress("Learning from labels", 0)
+        learning = Learning(read, Rows(positions, facts), examples, examples_facts, options)
+        model, outcome = learning.apply(model, fitted)
+        model = replace(model, provenance=replace(provenance, notes=(*read.notes, outcome)))
+        progress("Learning from labels", 1)
+    return model
 
 
 def _sample(data: TrainingData, options: TrainOptions) -> Ints:
-    """Shuffled positions of the rows to fit and calibrate on, and then of the known frauds."""
+    """Shuffled positions of the rows to fit and calibrate on."""
     rng = np.random.default_rng(options.seed)
-    ordinary, frauds = (
-        np.flatnonzero(data.labels.values != 1),
-        np.flatnonzero(data.labels.values == 1),
-    )
+    ordinary = np.flatnonzero(data.labels.values != 1)
+    frauds = len(data.batch.times) - len(ordinary)
     needed = max(math.ceil(1 / options.flag_rate), _FEWEST_ROWS)
     advice = f"give at least {needed:,}"
     if len(ordinary) >= _FEWEST_ROWS:
         advice += f", or raise --flag-rate to {math.ceil(100 / len(ordinary)) / 100:g}"
     require(
         len(ordinary) >= needed,
-        f"{len(ordinary):,} {'ordinary ' * bool(len(frauds))}rows are too few for a flag rate of "
+        f"{len(ordinary):,} {'ordinary ' * bool(frauds)}rows are too few for a flag rate of "
         f"{options.flag_rate:g}; {advice}",
     )
     if data.schema.entities:
@@ -114,12 +132,7 @@ def _sample(data: TrainingData, options: TrainOptions) -> Ints:
         if spare > 0:
             ordinary = ordinary[np.argsort(data.batch.times[ordinary], kind="stable")[spare:]]
     wanted = FITTING_ROWS + max(_HELD_OUT_ROWS, 20 * needed)
-    return np.concatenate(
-        [
-            rng.choice(rows, min(len(rows), most), replace=False)
-            for rows, most in ((ordinary, wanted), (frauds, _MOST_FRAUDS))
-        ]
-    )
+    return rng.choice(ordinary, min(len(ordinary), wanted), replace=False)
 
 
 def _replay(data: TrainingData, wanted: Ints, progress: Progress) -> tuple[Array, Seed]:

@@ -1,0 +1,86 @@
+"""Ranking by boosted trees, with a part of the review budget kept for what is merely unusual."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from askance.errors import require
+from askance.kernels.arrays import Floats, freeze, require_shape
+from askance.kernels.compiled import kernel
+from askance.model.tail import KNOTS, surprise_at
+from askance.model.trees import Trees
+
+# Beyond `unusual`, the detectors' surprise counts as this times its log. It is also how near the
+# two kinds of surprise must be for both to count.
+_DAMPING = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Boosting:
+    """A payment ranks by its margin, but one that the detectors find `unusual` ranks no lower than
+    `knee`, which is just enough to be flagged."""
+
+    trees: Trees
+    tail: Floats  # of the margins of genuine payments
+    unusual: float
+    knee: float
+
+    def __post_init__(self) -> None:
+        freeze(self)
+        require_shape(self.tail, 2, KNOTS)
+        require(np.isfinite([self.unusual, self.knee]).all(), "the trees' limits are malformed")
+
+    def apply(
+        self, inputs: Floats, blended: Floats, parts: Floats, detectors: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Margins, surprise, and each input's part in it unless the detectors' `parts` are empty.
+
+        The last inputs are the `detectors`' scores, whose credit goes where their evidence points.
+        """
+        credits = np.empty((len(parts), inputs.shape[1]))
+        margins = self.trees.margins(inputs, credits)
+        return margins, self.join(margins, blended, parts, credits, detectors), credits
+
+    def join(
+        self, margins: Floats, blended: Floats, parts: Floats, credits: Floats, detectors: int
+    ) -> Floats:
+        return _join(margins, blended, parts, credits, detectors, *self._tables)
+
+    @cached_property
+    def _tables(self) -> tuple[Floats, tuple[float, float]]:
+        return self.tail.copy(), (self.unusual, self.knee)
+
+
+@kernel
+def _join(
+    margins: Floats,
+    blended: Floats,
+    parts: Floats,
+    credits: Floats,
+    detectors: int,
+    tail: Floats,
+    limits: tuple[float, float],
+) -> Floats:
+    (unusual, knee), totals = limits, np.empty(len(margins))
+    for row in range(len(margins)):
+        taught, excess = surprise_at(tail, margins[row]), blended[row] - unusual
+        unknown = knee + (_DAMPING * np.log1p(excess) if excess > 0 else excess)
+        lesser = np.exp(-abs(taught - unknown) / _DAMPING)
+        totals[row] = max(taught, unknown) + _DAMPING * np.log1p(lesser)
+        if not len(credits):
+            continue
+        own, positive, passed_on = credits[row], 0.0, 0.0
+        for index in range(len(own)):
+            own[index] = max(own[index], 0.0)
+            positive += own[index]
+        for index in range(len(own) - detectors, len(own)):
+            passed_on += own[index]
+            own[index] = 0.0
+        # Trees level off where a value is far out, so the detectors' full surprise shares it out.
+        weight = 1 / (1 + np.exp(min(knee + excess - taught, 50.0))) / positive if positive else 0.0
+        for index in range(len(own)):
+            own[index] *= weight
+        for index in range(parts.shape[1]):
+            own[index] += (1 - weight * (positive - passed_on)) * parts[row, index]
+    return totals

@@ -1,0 +1,130 @@
+"""From a model that knows no labels to one that has learned from them, with its fallbacks."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from askance.engine.model import Model
+from askance.features.batch import Batch
+from askance.kernels.arrays import Array, Floats, Ints
+from askance.model.calibration import Calibration
+from askance.model.scorer import Scorer, run_detectors
+from askance.training.category_risk import fit_category_risk
+from askance.training.choice import DETECTORS, TREES
+from askance.training.examples import Examples
+from askance.training.fitting import EXPLAINED_ROWS, Fitted, shares_of
+from askance.training.logistic import FEWEST_FRAUDS, Scored
+from askance.training.options import TrainOptions
+from askance.training.reading import TrainingData
+from askance.training.supervision import UNUSUAL_SHARE, Supervision, Taught
+
+# Detectors are sure of the rows that they were fitted on. Trees get their scores only where
+# those rows are no more than this share of the examples, and can go without.
+_MOST_FITTED = 0.15
+
+
+class Rows(NamedTuple):
+    positions: Ints  # in the training data
+    facts: Array | None
+
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows(self.positions[rows], None if self.facts is None else self.facts[rows])
+
+
+class Learning:
+    """`ordinary` are the rows that detectors were given, and `facts` what the examples saw."""
+
+    def __init__(
+        self,
+        data: TrainingData,
+        ordinary: Rows,
+        examples: Examples,
+        facts: Array | None,
+        options: TrainOptions,
+    ) -> None:
+        self._data, self._ordinary, self._options = data, ordinary, options
+        self._examples, self._rows = examples, Rows(examples.positions, facts)
+
+    def apply(self, model: Model, fitted: list[Fitted]) -> tuple[Model, str]:
+        """`fitted` are the model's scorers: the plain one, then any with history."""
+        count = int((self._data.labels.values == 1).sum())
+        said = f"{count:,} labelled fraud{'s were' if count > 1 else ' was'} kept out of the normal"
+        if not count:
+            return model, "No payment is marked as fraud, so nothing was learned from labels."
+        if self._options.vote > 1:
+            return model, f"{said}, but not learned from: with --vote, only detectors flag."
+        if min(self._examples.fraud.sum(), (~self._examples.fraud).sum()) < FEWEST_FRAUDS:
+            return model, f"{said}; learning takes {FEWEST_FRAUDS}, among settled payments."
+        table, self._risks = fit_category_risk(self._data, np.arange(len(self._data.batch.times)))
+        draft = replace(model, categories=table)
+        main = self._teach(draft, fitted[-1], fallback=False)
+        if main.method == DETECTORS:
+            return model, f"{said}, and the detectors rank alone: {main.why}."
+        scorers = [main.scorer]
+        if model.history:
+            scorers.insert(0, self._teach(draft, fitted[0], fallback=True).scorer)
+        learned = replace(
+            model,
+            plain=scorers[0],
+            history=model.history and replace(model.history, scorer=scorers[-1]),
+            categories=table if any(scorer.boosting for scorer in scorers) else None,
+        )
+        said += f" and learned from by {main.method}: {main.why}."
+        if main.method == TREES:
+            said += f" {UNUSUAL_SHARE:.0%} of the review budget stays with what is merely unusual."
+        return learned, said
+
+    def _teach(self, model: Model, fitted: Fitted, *, fallback: bool) -> Taught:
+        with_history = fitted.scorer is not model.plain
+        rows, held, examples = self._rows, self._ordinary.take(fitted.held), self._examples
+        if not with_history:
+            rows, held = rows._replace(facts=None), held._replace(facts=None)
+        seen = np.isin(rows.positions, self._ordinary.positions[: fitted.held.start])
+        use_scores = bool(fitted.held.start and seen.mean() <= _MOST_FITTED)
+        if use_scores:
+            rows, examples = rows.take(~seen), examples.without(seen)
+        place = np.full(len(self._data.batch.times), -1)
+        place[rows.positions] = np.arange(len(rows.positions))
+        held_example = place[held.positions]
+
+        scored, inputs = self._seen_by(model, fitted.scorer, rows, None)
+        scored.scores[:, held_example[held_example >= 0]] = fitted.scores[:, held_example >= 0]
+        held_scored, held_inputs = self._seen_by(model, fitted.scorer, held, fitted.scores)
+        inputs = inputs.astype(np.float32)
+        inputs[
+            :, ~model.tree_inputs.usable(history=with_history, risk=False, scores=use_scores)
+        ] = 0
+        supervision = Supervision(
+            fitted, examples, scored, held_scored, held_example, self._options
+        )
+        taught = supervision.teach(inputs, held_inputs, fallback=fallback)
+        return taught._replace(scorer=self._calibrated(model, taught, held))
+
+    def _seen_by(
+        self, model: Model, scorer: Scorer, rows: Rows, scores: Floats | None
+    ) -> tuple[Scored, Floats]:
+        batch = self._data.batch.take(rows.positions)
+        features, _ = model.features_of(batch, batch.times, rows.facts, seen=True)
+        (frauds,) = np.nonzero(self._data.labels.values[rows.positions] == 1)
+        uncounted, facts = batch.take(frauds), rows.take(frauds).facts
+        features[frauds] = model.features_of(uncounted, uncounted.times, facts)[0]
+        scaled = scorer.scaler.apply(features)
+        if scores is None:
+            scores = run_detectors(scorer.detectors, scaled, explain=False)[0]
+        inputs = model.tree_inputs.fill(batch, batch.times, rows.facts, features, scores)
+        inputs[:, model.tree_inputs.categories] = self._risks[rows.positions]
+        return Scored(scaled, scores), inputs.clip(-_LARGEST, _LARGEST, out=inputs)
+
+    def _calibrated(self, model: Model, taught: Taught, held: Rows) -> Scorer:
+        if taught.method == DETECTORS:
+            return taught.scorer
+        calibration = Calibration(np.sort(taught.held_out), np.zeros(len(model.schema.fields)))
+        scorer = replace(taught.scorer, calibration=calibration)
+        rows = held.take(slice(EXPLAINED_ROWS))
+        batch: Batch = self._data.batch.take(rows.positions)
+        shares = shares_of(model.score_with(scorer, batch, batch.times, rows.facts).attributions)
+        return replace(scorer, calibration=replace(calibration, typical_shares=shares))
+
+
+_LARGEST = float(np.finfo(np.float32).max)

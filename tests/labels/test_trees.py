@@ -39,7 +39,7 @@ def awkward(trees, rows):
     return rows
 
 
-@pytest.mark.parametrize("size", [1, 5, 6, 67, 1500])
+@pytest.mark.parametrize("size", [1, 4, 5, 67, 1500])
 def test_every_row_reaches_lightgbms_leaves(fitted, size):
     booster, trees, rows = fitted
     rows = awkward(trees, rows)

@@ -20,8 +20,11 @@ from askance.kernels.simd import (
 from askance.model.tree_layout import ABREAST, BIAS, FAN, LANES, MOST_CUTS
 
 # Below this, walking each row costs less than a mostly empty block.
-FEWEST_ROWS = 6
+FEWEST_ROWS = 5
 _STEPS_AT_ONCE = 512
+_CUTS = (1 + FAN) * FAN
+
+_Room = tuple[Floats, Array]  # for values, and their ranks
 
 
 @kernel
@@ -40,20 +43,21 @@ def walk(
 ) -> None:
     trees, width = values.shape
     lanes = LANES if len(rows) >= FEWEST_ROWS else 1
-    ranks = np.zeros((2 * len(columns) + 1) * lanes, np.int8)
+    ranks = np.empty((2 * len(columns) + 1) * lanes, np.int8)
     leaves = np.empty(len(splits) * ABREAST * lanes, np.int8)
     reached, walking = np.empty(trees, np.int32), np.empty(trees, np.uint32)
     gathered = np.empty(_STEPS_AT_ONCE + width + LANES, np.int64)
     halves = gathered.view(np.uint32), gathered.view(np.float32)
+    room = np.zeros(max(len(columns), LANES)), np.zeros(max(len(columns), LANES), np.int64)
     first = 0
     while first < len(rows):
         count = min(len(rows) - first, LANES)
         if count < FEWEST_ROWS:
             count = 1
-            _rank(rows[first : first + 1], columns, cuts, ranks, 1)
+            _rank_row(rows[first], columns, cuts, room, ranks)
             margins[first] = _walk_row(ranks, nodes, roots, values, reached, walking)
         else:
-            _rank(rows[first : first + count], columns, cuts, ranks, LANES)
+            _rank_block(rows[first : first + count], columns, cuts, room, ranks)
             for group in range(len(splits)):
                 _descend(ranks, splits[group], leaves[group * ABREAST * LANES :])
             _add_up(leaves, values, margins[first : first + count])
@@ -65,16 +69,45 @@ def walk(
 
 
 @step
-def _rank(rows: Floats, columns: Array, cuts: Floats, ranks: Array, lanes: int) -> None:
+def _rank_row(row: Floats, columns: Array, cuts: Floats, room: _Room, ranks: Array) -> None:
+    values, found = room
     for index in range(len(columns)):
-        column, own = columns[index], index * (1 + FAN) * FAN
+        values[index] = row[columns[index]]
+    _search(room, len(columns), cuts, 0, _CUTS)
+    for index in range(len(columns)):
+        ranks[2 * index], ranks[2 * index + 1] = _planes(values[index], found[index])
+
+
+@step
+def _rank_block(rows: Floats, columns: Array, cuts: Floats, room: _Room, ranks: Array) -> None:
+    values, found = room
+    for index in range(len(columns)):
+        column, low, high = (
+            columns[index],
+            ranks[2 * index * LANES :],
+            ranks[(2 * index + 1) * LANES :],
+        )
         for lane in range(len(rows)):
-            value = rows[lane, column]
-            group = _cuts_below(value, cuts, own)
-            rank = group * FAN + _cuts_below(value, cuts, own + (1 + group) * FAN)
-            at = 2 * index * lanes + lane
-            ranks[np.uint64(at)] = rank - BIAS
-            ranks[np.uint64(at + lanes)] = (rank | MOST_CUTS * np.isnan(value)) - BIAS
+            values[lane] = rows[lane, column]
+        _search(room, len(rows), cuts, index * _CUTS, 0)
+        for lane in range(LANES):
+            low[lane], high[lane] = _planes(values[lane], found[lane])
+
+
+@step
+def _search(room: _Room, count: int, cuts: Floats, first: int, stride: int) -> None:
+    """In two passes, since one would wait for each group before it could look inside."""
+    values, found = room
+    for index in range(count):
+        found[index] = FAN * _cuts_below(values[index], cuts, first + index * stride)
+    for index in range(count):
+        group = first + index * stride + FAN + found[index]
+        found[index] += _cuts_below(values[index], cuts, group)
+
+
+@step
+def _planes(value: float, rank: int) -> tuple[int, int]:
+    return rank - BIAS, (rank | MOST_CUTS * np.isnan(value)) - BIAS
 
 
 @step

@@ -72,7 +72,7 @@ def roles(**options):
 
 
 def test_each_column_gets_its_role():
-    found = roles()
+    found = roles(history=False)
     assert {name: told.role for name, told in found.items()} == {
         name: role for name, (_, role) in COLUMNS.items()
     }
@@ -97,7 +97,7 @@ def test_a_file_sorted_by_a_category_keeps_it():
     assert "payout" in askance.train(frame).schema.names
 
 
-def test_the_amount_is_the_filled_column_and_its_currency_is_known_by_its_codes():
+def test_the_amount_is_a_pair_of_columns_and_its_currency_is_known_by_its_codes():
     refund = pl.int_range(ROWS) % 20 == 0
     frame = FRAME.select(
         gross_debit=pl.when(refund).then("Amount"),
@@ -106,7 +106,7 @@ def test_the_amount_is_the_filled_column_and_its_currency_is_known_by_its_codes(
         time=45_000 + pl.int_range(ROWS) / 24,
     )
     found = [told.role for told in askance.train(frame).provenance.roles]
-    assert found == ["number", "amount", "currency", "time"]
+    assert found == ["amount", "amount", "currency", "time"]
 
 
 def test_a_foreign_currency_is_not_the_billed_amounts():
@@ -206,7 +206,7 @@ def test_amounts_in_two_currencies_are_not_taken_for_one(tmp_path):
 def test_one_currency_in_two_spellings_or_a_currency_column_is_fine(tmp_path):
     plain = priced(tmp_path, "a.csv", ["{}"])
     spelled = priced(tmp_path, "b.csv", ["${}", "{} USD", "{}"])
-    assert askance.train(spelled).version == askance.train(plain).version
+    assert askance.train(spelled).score(plain).equals(askance.train(plain).score(plain))
     codes = np.resize(["USD", "JPY"], ROWS)
     plain = priced(tmp_path, "a.csv", ["{}"], currency=codes)
     signed = priced(tmp_path, "b.csv", ["${}", "¥{}"], currency=codes)

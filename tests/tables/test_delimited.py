@@ -71,7 +71,6 @@ def test_odd_but_readable(table_of, text, rows):
         ("", "pay.csv is empty"),
         ("\n ,\n", "pay.csv is empty"),
         (FIRST + SECOND, "row 1: expected a name for each column"),
-        ("a,b,a \n1,2,3\n", "2 columns named 'a'"),
         (PLAIN + "9,secret,Ely,1,5\n", "row 4: has 5 cells but the header has 4"),
         (PLAIN + '9,"secret,Ely,1\n' + FIRST, "row 4: a quoted cell is not closed"),
         (PLAIN + '9,"secret,Ely,1\n9,"b",Ely,1\n', "row 4: a quoted cell is not closed"),

@@ -58,7 +58,7 @@ def test_an_ambiguous_decimal_mark_needs_evidence_or_the_option(table_of):
     assert numbers(table_of(csv(cells, separator=","))) == [5, 1.234]
 
 
-@pytest.mark.parametrize("bad", ["about 12.50", "1,2,3", "12,5", "#DIV/0!", "inf", "12.50 CR"])
+@pytest.mark.parametrize("bad", ["about 12.50", "1,2,3", "12,5", "inf", "12.50 XY"])
 def test_a_malformed_number_is_an_error_and_not_a_category(table_of, bad):
     table = table_of(csv(["1.5", "2.5", bad, "4"]))
     assert table.kind("x") == "number"

@@ -1,6 +1,7 @@
 """`askance inspect`, which is also what `train` prints when it is done."""
 
 import json
+import tomllib
 from dataclasses import asdict
 from datetime import datetime
 from itertools import groupby
@@ -18,7 +19,8 @@ def run(path: Path, as_json: bool) -> None:
     model = load(path)
     if as_json:
         columns = [asdict(role) for role in model.provenance.roles]
-        print(json.dumps({**describe(model), "columns": columns}, indent=2))
+        options = tomllib.loads(model.provenance.options)
+        print(json.dumps({**describe(model), "columns": columns, "options": options}, indent=2))
     else:
         show(model)
 
@@ -55,5 +57,12 @@ def show(model: Model) -> None:
         say(f"Times      in {schema.timezone} unless they have an offset; {detail}")
     if model.history:
         say(f"History    {len(model.history.seed.keys):,} entities as of the end of training")
+    if given := tomllib.loads(trained.options):
+        say(
+            "Options    "
+            + ", ".join(
+                f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in given.items()
+            )
+        )
     for text in trained.notes:
         note(text)

@@ -26,6 +26,7 @@ app = typer.Typer(
 class DateOrder(StrEnum):
     dmy = "dmy"
     mdy = "mdy"
+    ymd = "ymd"
 
 
 def _column(purpose: str) -> Any:
@@ -53,16 +54,20 @@ Sheet = Annotated[str | None, Option(help="The sheet to read, if a workbook has 
 Dates = Annotated[DateOrder | None, Option(help="How to read 01/02/2026, if the file cannot tell.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, likewise.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files, if not UTF-8.")]
+TimeFormat = Annotated[
+    str | None, Option(metavar="%d%m%Y", help="How times are written, as for Python's strptime.")
+]
+Columns = Annotated[str | None, Option(metavar="A,B", help="Names, if a file has no header.")]
+FraudValue = Annotated[str | None, Option(metavar="WORD", help="The label that means fraud.")]
 Host = Annotated[str, _serving("HOST", "Any but loopback needs ASKANCE_API_KEYS or --no-auth.")]
 Port = Annotated[int, _serving("PORT", "0 picks a free one.", min=0, max=65535)]
 Workers = Annotated[int, _serving("WORKERS", "Processes; one per core is best.", min=1, max=256)]
 NoAuth = Annotated[bool, _serving("NO_AUTH", "Serve other machines without keys.", "--no-auth")]
 
 
-def _reading(sheet: str | None, date_order: Any, decimal: Any, encoding: str | None) -> ReadOptions:
-    if decimal not in (None, ".", ","):
-        raise AskanceError("--decimal must be . or ,")
-    return ReadOptions(sheet, date_order, decimal, encoding)
+def _reading(given: dict[str, Any]) -> ReadOptions:
+    """From a command's arguments."""
+    return ReadOptions(**{name: given[name] for name in vars(ReadOptions()) if name in given})
 
 
 def _skip_blas() -> None:
@@ -86,6 +91,7 @@ def demo(
 
 @app.command()
 def train(
+    context: typer.Context,
     data: Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     id: Annotated[str | None, _column("Names a transaction, so that retries count once.")] = None,
@@ -93,13 +99,24 @@ def train(
     amount: Annotated[str | None, _column("The amount; requests must then have it.")] = None,
     currency: Annotated[str | None, _column("The amount's currency.")] = None,
     entity: Annotated[list[str] | None, _column("Keep history for each of these.")] = None,
-    label: Annotated[str | None, _column("Known frauds: 0/1, true/false, yes/no or blank.")] = None,
+    label: Annotated[str | None, _column("Known frauds: 0/1, true/false, words or blank.")] = None,
     labels: LabelsFile = None,
     label_delay: LabelDelay = None,
     categorical: Annotated[list[str] | None, _column("Score by rarity.")] = None,
     numeric: Annotated[list[str] | None, _column("Score as a quantity.")] = None,
     ignore: Annotated[list[str] | None, _column("Leave out.")] = None,
-    timezone: Annotated[str, Option(help="The zone of times that have no offset.")] = "UTC",
+    history: Annotated[
+        bool, Option(" /--no-history", help="Infer no id and no entity.", show_default=False)
+    ] = True,
+    timezone: Annotated[
+        str | None, Option(help="The zone of times that have no offset; else the data's, or UTC.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Any of these options.")
+    ] = None,
+    write_config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Write what was given and inferred.")
+    ] = None,
     detectors: Annotated[
         str | None,
         Option(
@@ -118,6 +135,9 @@ def train(
     date_order: Dates = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    columns: Columns = None,
+    fraud_value: FraudValue = None,
 ) -> None:
     """Learn from past transactions.
 
@@ -125,30 +145,16 @@ def train(
     --entity User+Card or --time Date+Time. --entity, --categorical, --numeric, --ignore and --set
     may be repeated.
     """
-    from askance.cli.training import parse_settings, run
+    arguments = dict(locals())
+    from askance.cli.training import run
 
-    run(
-        data,
-        out,
-        id=id,
-        time=time,
-        amount=amount,
-        currency=currency,
-        entity=entity,
-        label=label,
-        labels=labels,
-        label_delay=label_delay,
-        categorical=categorical,
-        numeric=numeric,
-        ignore=ignore,
-        timezone=timezone,
-        settings=parse_settings(settings or []),
-        vote=vote,
-        flag_rate=flag_rate,
-        seed=seed,
-        read=_reading(sheet, date_order, decimal, encoding),
-        **({} if detectors is None else {"detectors": detectors}),
-    )
+    # Only what is on the command line overrules --config.
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
+    run(**given)
 
 
 @app.command()
@@ -165,12 +171,15 @@ def score(
     date_order: Dates = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    columns: Columns = None,
+    fraud_value: FraudValue = None,
 ) -> None:
     """Add score, p_value, flagged and reasons to each row of some files."""
     _skip_blas()
     from askance.cli.scoring import run
 
-    read = _reading(sheet, date_order, decimal, encoding)
+    read = _reading(locals())
     run(
         model,
         data,
@@ -205,6 +214,9 @@ def evaluate(
     date_order: Dates = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    columns: Columns = None,
+    fraud_value: FraudValue = None,
 ) -> None:
     """Measure how well a model does on some files."""
     from askance.cli.evaluation import run
@@ -225,7 +237,7 @@ def evaluate(
         review_cost=review_cost,
         fraud_fee=fraud_fee,
         cards_per_day=cards_per_day,
-        read=_reading(sheet, date_order, decimal, encoding),
+        read=_reading(locals()),
     )
 
 

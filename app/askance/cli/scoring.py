@@ -35,9 +35,7 @@ def run(
     counts = Counter[str]()
     with progress() as report:
         report("Reading", 0)
-        table = open_table(data, read)
-        for text in table.notes:
-            note(text)
+        table = open_table(data, read, model.provenance.read)
 
         def count(frame: pl.DataFrame) -> None:
             counts.update(rows=len(frame), flagged=int(frame["flagged"].sum()))
@@ -57,6 +55,8 @@ def run(
         )
         kept = f"the {sum(map(len, frames)):,} strangest" if top else "them"
         write_table(frames, out)
+    for text in table.notes:
+        note(text)
     rows, flagged = counts["rows"], counts["flagged"]
     say(f"Scored {rows:,} rows and flagged {flagged:,} ({flagged / max(rows, 1):.2%}).", err)
     if policy:

@@ -4,16 +4,25 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from askance.atomic import replacing
 from askance.cli.inspection import show
 from askance.cli.terminal import progress, require_separate, say
-from askance.errors import require
+from askance.errors import AskanceError, require
 from askance.features.secret import VARIABLE, secret_source
 from askance.model.file import is_model_file
+from askance.training.config import inferred_toml
 from askance.training.train import train
 
 
-def run(data: list[Path], out: Path, **options: Any) -> None:
-    require_separate(out, [*data, *filter(None, [options["labels"]])])
+def run(data: list[Path], out: Path, write_config: Path | None = None, **options: Any) -> None:
+    inputs = [*data, *filter(None, map(options.get, ("labels", "config")))]
+    require_separate(out, inputs)
+    require(
+        not write_config or (write_config.suffix == ".toml" and write_config != out),
+        "--write-config takes a file of its own, named FILE.toml",
+    )
+    if "settings" in options:
+        options["settings"] = _parse_settings(options["settings"])
     require(
         not out.is_file()
         or not out.stat().st_size
@@ -25,6 +34,13 @@ def run(data: list[Path], out: Path, **options: Any) -> None:
         model = train(data, progress=report, **options)
     model.save(out)
     show(model)
+    if write_config:
+        try:
+            with replacing(write_config) as scratch:
+                scratch.write_text(inferred_toml(model), "utf-8")
+        except OSError as error:
+            raise AskanceError(f"cannot write {write_config}: {error.strerror}") from None
+        say(f"\nWrote {write_config}, to edit and give as --config.")
     say(f"\nWrote {out}. Serve it with: askance serve {shlex.quote(str(out))}", style="bold")
     if model.schema.key_id:
         say(
@@ -33,7 +49,7 @@ def run(data: list[Path], out: Path, **options: Any) -> None:
         )
 
 
-def parse_settings(given: list[str]) -> dict[str, dict[str, str]]:
+def _parse_settings(given: list[str]) -> dict[str, dict[str, str]]:
     settings: dict[str, dict[str, str]] = {}
     for item in given:
         name, equals, value = item.partition("=")

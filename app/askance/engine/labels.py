@@ -48,13 +48,15 @@ class Labels:
 def read_labels(source: Source, schema: Schema, read: ReadOptions | None = None) -> Labels:
     """Without a `label` column, every row is a fraud, as in an export of disputes."""
     require(schema.id_columns, "labels are joined to payments by id, so train with --id")
-    # A sheet's name is meant for the payments' workbook.
-    table = open_table(source, replace(read or ReadOptions(), sheet=None))
+    # These describe the payments' own file.
+    table = open_table(
+        source, replace(read or ReadOptions(), sheet=None, time_format=None, columns=())
+    )
     id_columns, label, known_at = _id_columns(table, schema), _label(table), table.find(KNOWN_AT)
     ids, values, times = [], [], []
     for chunk in table.chunks([*id_columns, *filter(None, [label, known_at])]):
         ids.append(_ids(table, chunk, id_columns, len(schema.id_columns)))
-        values.append(chunk.booleans(label) if label else np.ones(len(chunk)))
+        values.append(chunk.labels(label) if label else np.ones(len(chunk)))
         times.append(
             chunk.instants([known_at], schema.zone) if known_at else np.full(len(chunk), np.nan)
         )

@@ -41,10 +41,14 @@ def repeated_among(runs: Iterable[Array], rows: int) -> Array:
 
 
 class RepeatedRows:
-    """Tells the first row of each repeated id from the others, which must have its values."""
+    """Tells the first row of each repeated id from the others, which must have its values.
+
+    Under an id that was only inferred, a row with other values is another payment.
+    """
 
     def __init__(self, schema: Schema, ids: Array, where: Callable[[int], str]) -> None:
         self.ids, self._name, self._where = ids, "+".join(schema.id_columns), where
+        self._inferred = schema.id_inferred
         self._known: dict[int, bytes] = {}
         self._firsts: dict[int, int] = {}
 
@@ -55,7 +59,7 @@ class RepeatedRows:
         values = [bytes(FIELDS_BYTES) + b"".join(a[row].tobytes() for a in batch) for row in rows]
         found = sort_out([[key] for key in keys], values, self._known)
         self._firsts.update((keys[at], int(positions[rows[at]])) for at in found.fresh)
-        for at in found.conflicts[:1]:
+        for at in found.conflicts[: not self._inferred]:
             raise AskanceError(
                 f"{self._where(positions[rows[at]])} has the same {self._name} as "
                 f"{self._where(self._firsts[keys[at]])} but other values. An id must name one "

@@ -80,7 +80,7 @@ def table_labels(
 ) -> RowLabels:
     """`label` is a column of the table, beside which a column `known_at` may give its times."""
     decoder = TableDecoder(schema, key, table)
-    named = [*schema.id_columns, *(schema.time.columns if schema.time else ())]
+    named = [*schema.id_columns, *(schema.time.read_from if schema.time else ())]
     named += label_columns(table, label)
     columns = [found for name in dict.fromkeys(named) if (found := table.find(name))]
     ids, times, own = [], [], []
@@ -100,7 +100,7 @@ def label_columns(table: Table, label: str | None) -> list[str]:
 def own_labels(chunk: Chunk, columns: list[str], schema: Schema) -> Verdicts:
     if not columns:
         return Verdicts.join()
-    values = chunk.booleans(columns[0])
+    values = chunk.labels(columns[0])
     known_at = chunk.instants(columns[1:], schema.zone) if columns[1:] else values * np.nan
     return Verdicts(chunk.start + np.arange(len(chunk)), values, known_at).take(~np.isnan(values))
 

@@ -47,7 +47,12 @@ def scored_frames(
     if top is None:
         return (frame for _, frame in frames)
     decoder = TableDecoder(engine.model.schema, engine.model.key, table)
-    return _strangest(((decoder.id_texts(chunk), frame) for chunk, frame in frames), top)
+
+    def payments(chunk: Chunk, frame: pl.DataFrame) -> pl.Series:
+        ids = decoder.id_texts(chunk)  # an inferred one may turn out to name several payments
+        return ids + frame["score"].cast(pl.String) if engine.model.schema.id_inferred else ids
+
+    return _strangest(((payments(chunk, frame), frame) for chunk, frame in frames), top)
 
 
 def _strangest(frames: Iterator[tuple[pl.Series, pl.DataFrame]], top: int) -> list[pl.DataFrame]:

@@ -80,7 +80,7 @@ class TableScoring:
         """A first pass, over times and ids alone. It yields the ids."""
         schema, table = self._model.schema, self._table
         assert schema.time
-        names = [table.find(column) for column in (*schema.time.columns, *schema.id_columns)]
+        names = [table.find(column) for column in (*schema.time.read_from, *schema.id_columns)]
         latest, timed, inside = -np.inf, 0, 0
         for chunk in table.chunks([name for name in dict.fromkeys(names) if name]):
             if schema.id_columns:

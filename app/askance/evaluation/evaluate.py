@@ -80,9 +80,9 @@ def evaluate(
     delay = None if label_delay is None else durations.seconds(label_delay, "--label-delay")
     engine = Engine(model, None if policy is None else load_policy(policy, model))
     other = against if against is None or isinstance(against, Model) else load(against)
-    table = open_table(data, read or ReadOptions())
+    table = open_table(data, read, model.provenance.read)
     require(table.rows, "the data has a header but no rows")
-    notes = list(table.notes)
+    notes: list[str] = []
     if label is not None:
         label, *more = find_columns(table, label, "label")
         require(not more, "--label takes one column")
@@ -127,7 +127,7 @@ def evaluate(
         if label is not None and label in map(table.find, one.schema.columns):
             yield f"{subject} reads {label} as an input, so these figures prove nothing."
 
-    notes = [*caveats("The model", model, rows), *scoring.notes(), *notes]
+    notes = [*caveats("The model", model, rows), *scoring.notes(), *table.notes, *notes]
     comparison = None
     if other is not None:
         rescoring = scoring_by(Engine(other))

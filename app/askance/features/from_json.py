@@ -3,7 +3,10 @@
 import math
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +14,12 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema, from_js
 
 from askance.errors import AskanceError
 from askance.features.batch import CARD_SIZED, Batch, blurred
+from askance.features.json_time import JsonTime
 from askance.features.schema import Field, Schema
 from askance.features.tokens import JOINER, is_nobody, joined, tokenisers
 from askance.history.record import ABSENT
 from askance.kernels.arrays import Floats
-from askance.tables import values
+from askance.tables import values, written_numbers
 
 
 class InvalidTransactionError(AskanceError):
@@ -35,14 +39,15 @@ class Row(NamedTuple):
     shown_id: object  # as the caller wrote it
 
 
+_new_row: Callable[[tuple[Any, ...]], Row] = partial(tuple.__new__, Row)  # skips a Python call
+
+
 class JsonDecoder:
     def __init__(self, schema: Schema, key: bytes) -> None:
         self._schema = schema
         # The parser's own cached strings, which match the keys it makes by identity, at once.
         self._number_names = from_json(to_json([field.name for field in schema.numeric]))
-        self._hashed = list(
-            zip([field.columns for field in schema.hashed], tokenisers(schema, key), strict=True)
-        )
+        self._hashed = list(zip(schema.hashed, tokenisers(schema, key), strict=True))
         self._nested = any("." in column for column in schema.columns)
         self._pack = struct.Struct(f"{len(schema.numeric)}d").pack
         # Pydantic takes plain numbers at compiled speed. All else goes the long way round.
@@ -50,6 +55,9 @@ class JsonDecoder:
         truth = core_schema.bool_schema(strict=True)
         kinds: list[Any] = [truth if field.role == "boolean" else plain for field in schema.numeric]
         self._plain = SchemaValidator(core_schema.tuple_schema(kinds)).validate_python
+        first = schema.fields[0]
+        self._signed = schema.has_amount and (len(first.columns) > 1 or bool(first.qualifier))
+        self._clock = JsonTime(schema.time, schema.zone) if schema.time else None
 
     def row(self, record: object) -> Row:
         if not isinstance(record, dict):
@@ -61,15 +69,17 @@ class JsonDecoder:
                 raise InvalidTransactionError({}, f"the transaction {error}") from None
         schema, given = self._schema, tuple(map(record.get, self._number_names))
         problems: dict[str, str] = {}
+        if self._signed:
+            given = (_signed_amount(record, schema.fields[0], problems), *given[1:])
         try:
             numbers, complete = self._pack(*self._plain(given)), True
         except ValidationError:
             numbers, complete = self._numbers(given, problems), False
         keys, tokens = [], []
-        for columns, token in self._hashed:
-            keys.append(key := _key(record, columns, problems))
+        for field, token in self._hashed:
+            keys.append(key := _key(record, field.columns, problems))
             tokens.append(token(key))
-        moment = self._time(record, schema.time, problems) if schema.time else math.nan
+        moment = self._clock.read(record, problems) if self._clock else math.nan
         identity = _key(record, schema.id_columns, problems) if schema.id_columns else None
         if problems:
             raise InvalidTransactionError(problems)
@@ -77,10 +87,45 @@ class JsonDecoder:
             self._require_enough(np.frombuffer(numbers).tolist(), tokens, moment)
         shown: object = None
         if identity is not None:
-            parts = [record[column] for column in schema.id_columns]
-            shown = parts[0] if len(parts) == 1 else "+".join(map(str, parts))
+            names = schema.id_columns
+            shown = "+".join([str(record[n]) for n in names]) if names[1:] else record[names[0]]
             identity = None if is_nobody(identity) else identity
-        return Row(numbers, tokens, keys, moment, identity, shown)
+        return _new_row((numbers, tokens, keys, moment, identity, shown))
+
+    def rows(self, records: Sequence[Any]) -> list[Row]:
+        """As `row` of each, but a column at a time where every record is plain and complete."""
+        if len(records) > 4 and not (self._nested or self._signed):
+            with suppress(ValueError, TypeError, KeyError):
+                return self._plain_rows(records)
+        return [self.row(record) for record in records]
+
+    def _plain_rows(self, records: Sequence[dict[str, Any]]) -> list[Row]:
+        def column(name: str) -> list[Any]:
+            return [record[name] for record in records]
+
+        def keys_of(names: Sequence[str]) -> list[str]:
+            parts = [values.filled_keys(column(name)) for name in names]
+            return list(map(JOINER.join, zip(*parts, strict=True))) if parts[1:] else parts[0]
+
+        def by_row(columns: Sequence[Iterable[Any]]) -> Iterable[Any]:
+            return zip(*columns, strict=True) if columns else repeat((), len(records))
+
+        numbers = starmap(self._pack, map(self._plain, by_row([*map(column, self._number_names)])))
+        keys = [keys_of(field.columns) for field, _ in self._hashed]
+        tokens = [
+            map({key: token(key) for key in set(own)}.__getitem__, own)
+            for own, (_, token) in zip(keys, self._hashed, strict=True)
+        ]
+        times = self._clock.read_all(records) if self._clock else repeat(math.nan)
+        ids: Iterable[Any] = repeat(None)
+        shown: Iterable[Any] = ids
+        if names := self._schema.id_columns:
+            ids = [None if is_nobody(key) else key for key in keys_of(names)]
+            shown = column(names[0])
+            if names[1:]:
+                shown = ("+".join(map(str, parts)) for parts in by_row([*map(column, names)]))
+        lists = map(list, by_row(tokens)), map(list, by_row(keys))
+        return list(map(_new_row, zip(numbers, *lists, times, ids, shown, strict=False)))
 
     def batch(self, rows: Sequence[Row]) -> Batch:
         numbers, tokens, _, times, _, _ = zip(*rows, strict=True)
@@ -94,23 +139,8 @@ class JsonDecoder:
     def _numbers(self, given: Sequence[object], problems: dict[str, str]) -> bytes:
         numbers = []
         for field, value in zip(self._schema.numeric, given, strict=True):
-            rule = values.boolean if field.role == "boolean" else values.number
-            numbers.append(_read(rule, value, field.name, problems))
+            numbers.append(_number(value, field, field.name, problems))
         return blurred(np.array(numbers, np.float64)).tobytes()
-
-    def _time(self, record: dict[str, Any], field: Field, problems: dict[str, str]) -> float:
-        given, *more = map(record.get, field.columns)
-        if len(more) > 1:
-            date = _key(record, field.columns[:3], problems)
-            given, more = date and values.iso_date(*date.split(JOINER, 2)), more[2:]
-        if more and given:
-            hour, colon, rest = str(more[0] or "0:00").strip().partition(":")
-            given = f"{str(given).strip()[:10]}T{hour:0>2}{colon}{rest}"
-        try:
-            return values.instant(given, self._schema.zone)
-        except ValueError as error:
-            problems[field.name] = str(error)
-            return math.nan
 
     def _require_enough(self, numbers: list[float], tokens: list[int], moment: float) -> None:
         absent = [*map(math.isnan, numbers), *(not token for token in tokens), math.isnan(moment)]
@@ -132,16 +162,38 @@ def now_where_absent(batch: Batch) -> Floats:
     return np.array([now if math.isnan(given) else given for given in batch.times.tolist()])
 
 
-def _key(record: dict[str, Any], columns: Sequence[str], problems: dict[str, str]) -> str | None:
-    if len(columns) == 1:
-        key: str | None = _read(values.key, record.get(columns[0]), columns[0], problems)
-        return key
-    return joined([_read(values.key, record.get(column), column, problems) for column in columns])
-
-
-def _read(rule: Callable[[object], Any], value: object, name: str, problems: dict[str, str]) -> Any:
+def _number(value: object, field: Field, column: str, problems: dict[str, str]) -> float:
     try:
-        return rule(value)
+        if field.role != "boolean":
+            return written_numbers.number(value, field.spelling)
+        if field.spelling and field.spelling.as_text and isinstance(value, str):
+            value = values.present(value)
+        return values.boolean(value)
     except ValueError as error:
-        problems[name] = str(error)
+        problems[column] = str(error)
+        return math.nan
+
+
+def _signed_amount(record: dict[str, Any], field: Field, problems: dict[str, str]) -> float | None:
+    """From a pair of columns for money out and in, or a sum and its sign."""
+    assert field.spelling
+    sums = [_number(record.get(column), field, column, problems) for column in field.columns]
+    weighted = zip(sums, field.spelling.weights or (1.0,), strict=True)
+    given = [value * weight for value, weight in weighted if not math.isnan(value)]
+    sign = 1.0
+    if field.qualifier:
+        try:
+            sign = written_numbers.sign(record.get(field.qualifier), field.spelling)
+        except ValueError as error:
+            problems[field.qualifier] = str(error)
+    return sign * sum(given) if given else None
+
+
+def _key(record: dict[str, Any], columns: Sequence[str], problems: dict[str, str]) -> str | None:
+    if len(columns) > 1:
+        return joined([_key(record, (column,), problems) for column in columns])
+    try:
+        return values.key(record.get(columns[0]))
+    except ValueError as error:
+        problems[columns[0]] = str(error)
         return None

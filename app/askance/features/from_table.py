@@ -7,9 +7,9 @@ import polars as pl
 
 from askance.errors import AskanceError
 from askance.features.batch import Batch, blurred
-from askance.features.schema import Schema
+from askance.features.schema import Field, Schema
 from askance.features.tokens import JOINER, NOBODY, Tokeniser, tokenisers
-from askance.kernels.arrays import Array
+from askance.kernels.arrays import Array, Floats
 from askance.tables.cells import blanked
 from askance.tables.table import Chunk, Table
 
@@ -23,7 +23,9 @@ class TableDecoder:
         self._found = {name: found for name in schema.columns if (found := table.find(name))}
         self.columns = list(self._found.values())
         self.absent = [field for field in schema.fields if not self._has(field.columns)]
-        self._sign: str | None = None
+        remembered = schema.fields[0].spelling
+        self.currency = remembered.currency if remembered else None  # of amounts' signs so far
+        self._whose = "the training data" if self.currency else "earlier rows"
 
     def batches(self, rows: int = 100_000) -> Iterator[tuple[Chunk, Batch]]:
         for chunk in self._table.chunks(self.columns, rows):
@@ -34,10 +36,7 @@ class TableDecoder:
         numbers = np.full((len(schema.numeric), len(chunk)), np.nan)
         for index, field in enumerate(schema.numeric):
             if self._has(field.columns):
-                read = chunk.booleans if field.role == "boolean" else chunk.numbers
-                numbers[index] = blurred(read(self._found[field.name]))
-                if field.role == "amount" and not schema.has_currency:
-                    self._sign = chunk.require_one_currency(self._found[field.name], self._sign)
+                numbers[index] = blurred(self._numbers(chunk, field))
         tokens = np.zeros((len(chunk), len(schema.hashed)), np.uint64)
         for index, keys in enumerate(self.key_texts(chunk)):
             tokens[:, index] = _tokens(keys, self._tokenisers[index])
@@ -48,7 +47,8 @@ class TableDecoder:
         if time is None or not self._has(time.columns):
             return np.full(len(chunk), np.nan)
         columns = [self._found[column] for column in time.columns]
-        return np.array(chunk.instants(columns, self._schema.zone))
+        zones = self._found.get(time.qualifier or "")
+        return np.array(chunk.instants(columns, self._schema.zone, time.spelling, zones))
 
     def ids(self, chunk: Chunk) -> Array:
         """A hash of each row's id that holds within this process, or 0 where it has none."""
@@ -57,7 +57,12 @@ class TableDecoder:
 
     def id_texts(self, chunk: Chunk) -> pl.Series:
         """Each row's id in the one spelling that retries are matched by, or null for none."""
-        keys = self._keys(chunk, self._schema.id_columns)
+        try:
+            keys = self._keys(chunk, self._schema.id_columns)
+        except AskanceError:
+            if not self._schema.id_inferred:
+                raise
+            keys = self._keys(chunk, ())
         return blanked(keys, keys.str.contains(NOBODY))
 
     def key_texts(self, chunk: Chunk) -> list[pl.Series]:
@@ -73,9 +78,26 @@ class TableDecoder:
             for field in self.absent
             if field.role == "amount" or (self._schema.entities and field.role == "time")
         ]
+        sign = self._schema.fields[0].qualifier
+        needed += [sign] if sign and sign not in self._found else []
         if needed or 2 * len(lacking) > len(usual) or not self.columns:
             names = needed or lacking or self._schema.names
             raise AskanceError(f"the data lacks columns that the model needs: {', '.join(names)}")
+
+    def _numbers(self, chunk: Chunk, field: Field) -> Floats:
+        columns, spelling = [self._found[column] for column in field.columns], field.spelling
+        if field.role == "boolean":
+            return chunk.booleans(columns[0])
+        values, *others = (chunk.numbers(column, spelling) for column in columns)
+        if field.role == "amount" and not self._schema.has_currency:
+            for column in columns:
+                self.currency = chunk.require_one_currency(column, self.currency, self._whose)
+        if spelling and spelling.weights:
+            pair = np.column_stack([values, *others]) * spelling.weights
+            values = np.where(np.isnan(pair).all(axis=1), np.nan, np.nansum(pair, axis=1))
+        if field.qualifier in self._found:
+            values = values * chunk.signs(self._found[field.qualifier], spelling)
+        return values
 
     def _has(self, columns: Sequence[str]) -> bool:
         return bool(columns) and all(column in self._found for column in columns)

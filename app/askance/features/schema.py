@@ -12,6 +12,7 @@ import numpy as np
 from askance.errors import AskanceError, require
 from askance.history.record import MOST_ENTITIES, MOST_TAGS
 from askance.kernels.arrays import Array
+from askance.tables.options import Spelling
 
 # Fields are kept in this order of roles, which is also the order of a batch's columns.
 Role = Literal["amount", "number", "boolean", "entity", "currency", "category", "time"]
@@ -24,10 +25,16 @@ class Field:
     role: Role
     required: bool = False
     always_seen: bool = False
+    qualifier: str | None = None  # a column that gives the amount's sign, or the time's zone
+    spelling: Spelling | None = None  # without one, requests must spell as programs do
 
     @cached_property
     def name(self) -> str:
         return "+".join(self.columns)
+
+    @property
+    def read_from(self) -> tuple[str, ...]:
+        return (*self.columns, self.qualifier) if self.qualifier else self.columns
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Schema:
     negative_debits: bool = False  # as on a bank statement, where spending is below zero
     key_id: str = ""  # names the secret that hashed the tokens, without revealing it
     placeholders: tuple[int, ...] = ()  # tokens of keys too dominant to be one entity
+    id_inferred: bool = False  # then other values under one id are other payments, not a mistake
 
     def __post_init__(self) -> None:
         roles = [ROLES.index(field.role) for field in self.fields]
@@ -64,7 +72,7 @@ class Schema:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        used = [column for field in self.fields for column in field.columns]
+        used = [column for field in self.fields for column in field.read_from]
         return tuple(dict.fromkeys([*self.id_columns, *used]))
 
     @cached_property

@@ -41,7 +41,8 @@ def example(model: Pipeline) -> dict[str, Any]:
     made_up: dict[str, Any] = {}
     for index, field in enumerate(model.schema.fields):
         if field.role != "time":
-            made_up.update(dict.fromkeys(field.columns, _value(model, index, field)))
+            columns = field.columns[:1] if field.role == "amount" else field.columns
+            made_up.update(dict.fromkeys(columns, _value(model, index, field)))
     return made_up
 
 
@@ -49,4 +50,6 @@ def _value(model: Pipeline, index: int, field: Field) -> object:
     if field in model.schema.hashed:
         return f"example-{field.role}"
     median = model.plain.scaler.quantile(index, 0.5)
+    if field.spelling and field.spelling.weights:
+        median *= field.spelling.weights[0]
     return bool(median) if field.role == "boolean" else float(f"{median:.3g}")

@@ -18,6 +18,7 @@ def _from_format_1(payload: bytes) -> bytes:
     arrays = safetensors.numpy.load(payload)
     model = json.loads(arrays["manifest"].tobytes())
     model["label_delay"] = model["categories"] = None
+    _without_spellings(model)
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")
         scorer["boosting"] = scorer["odds"] = None
@@ -31,6 +32,14 @@ def _harmonic_mean(blend: Tree, arrays: Tree) -> None:
     name = f"{blend['tails']}.weights"
     arrays[name] = np.ones(len(arrays[blend["tails"]]))
     blend.update(weights=name, softness=1.0, trend_from=math.log(100), trend_over=math.log(10))
+
+
+def _without_spellings(model: Tree) -> None:
+    model["provenance"]["options"] = ""
+    schema = model["population"]["schema"]
+    schema["id_inferred"] = False
+    for field in schema["fields"]:
+        field.update(qualifier=None, spelling=None)
 
 
 def _scorers(model: Tree) -> list[Tree]:

@@ -1,6 +1,7 @@
 """The fitted pipeline: fields -> features -> detectors -> blend -> calibration."""
 
 import os
+import tomllib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from askance.model.drift import DriftReference
 from askance.model.scorer import Evidence, Scorer
 from askance.model.scores import Scores
 from askance.model.tree_inputs import TreeInputs
+from askance.tables.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Provenance:
     first_time: float | None
     last_time: float | None
     sketch: Array  # short hashes of some training rows, to recognise them by
+    options: str = ""  # those that were given, as TOML
+
+    @property
+    def read(self) -> ReadOptions:
+        """How the training files were opened, for later files that need the same."""
+        given = tomllib.loads(self.options)
+        return ReadOptions(**{name: given[name] for name in vars(ReadOptions()) if name in given})
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +63,7 @@ class History:
     seed: Seed
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
     """All that a model file holds."""
 

@@ -11,8 +11,7 @@ from askance.tables import values
 
 Floats = NDArray[np.float64]
 
-_MARKERS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", r"\n")
-_MISSING = ["", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", *_MARKERS]
+_DIGITS = dict.fromkeys("023456789", "1")
 
 
 class CellError(Exception):
@@ -42,6 +41,19 @@ def by_rule(cells: pl.Series, rule: Callable[[Any], object], dtype: type[pl.Data
     return cells.replace_strict(distinct, pl.Series(results, dtype=dtype), default=None)
 
 
+def by_shape(
+    text: pl.Series, rule: Callable[[str], tuple[Any, ...]], schema: pl.Schema
+) -> pl.DataFrame:
+    """Apply a rule that cares only where digits are, and whether the first is 0, once a shape."""
+    shapes = text.str.replace_many(_DIGITS)
+    if (zero := text.str.contains("^[^0-9]*0").fill_null(False)).any():
+        shapes = shapes.zip_with(~zero, shapes.str.replace("1", "0", literal=True))
+    distinct = shapes.drop_nulls().unique()
+    results = pl.DataFrame([tuple(rule(shape)) for shape in distinct], schema, orient="row")
+    at = shapes.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    return results.select(pl.all().gather(at))
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells of any type as strings: lists as JSON, bytes as hexadecimal."""
     if cells.dtype.is_nested():
@@ -63,7 +75,7 @@ def present(cells: pl.Series) -> pl.Series:
     text = as_text(cells).str.strip_chars(values.SPACE)
     if (text.str.len_bytes() != text.str.len_chars()).any():
         text = text.str.normalize("NFKC")  # full-width digits, no-break spaces
-    return blanked(text, text.str.head(5).str.to_lowercase().is_in(_MISSING))
+    return blanked(text, text.str.head(5).str.to_lowercase().is_in(values.MISSING))
 
 
 def floats(cells: pl.Series) -> Floats:
@@ -82,6 +94,13 @@ def booleans(cells: pl.Series) -> Floats:
         refuse(~(np.isin(truths, (0, 1)) | np.isnan(truths)), values.NOT_BOOLEAN)
         return truths
     return floats(by_rule(present(cells), values.boolean, pl.Float64))
+
+
+def labels(cells: pl.Series, fraud: str | None, usual_fraud: str | None) -> Floats:
+    if not (fraud or usual_fraud) and (cells.dtype == pl.Boolean or cells.dtype.is_numeric()):
+        return booleans(cells)
+    words = present(cells)
+    return floats(by_rule(words, lambda word: values.label(word, fraud, usual_fraud), pl.Float64))
 
 
 def keys(cells: pl.Series) -> pl.Series:

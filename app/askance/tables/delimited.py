@@ -21,7 +21,7 @@ BLOCK_CHARACTERS = 1 << 23
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Part:
-    file = _File(path, options.encoding)
+    file = _File(path, options)
     height = sum(len(batch.rows) for batch in file.read([], survey=True))
     columns, notes = file.grid.conclude()
     schema = pl.Schema(dict.fromkeys(columns, pl.String))
@@ -30,12 +30,12 @@ def read_delimited(path: Path, options: ReadOptions) -> Part:
 
 
 class _File:
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
-        self.encoding = encoding
+        self.encoding = options.encoding
         heads = {separator: self._head(separator) for separator in ",;\t|"}
         self.separator = max(heads, key=lambda separator: _regularity(heads[separator]))
-        self.grid = Grid(path.name, heads[self.separator])
+        self.grid = Grid(path.name, heads[self.separator], options.columns)
         # The first rows of the blocks that hold only records, one to a line.
         self._plain: set[int] = set()
 
@@ -51,8 +51,9 @@ class _File:
                 cells = self._parse_irregular(block, stream, first) if quick is None else quick
                 batch = Batch(cells, np.arange(first, first + cells.height))
                 if not plain:
-                    batch = self.grid.records(batch, survey)
-                    if quick is not None and len(batch.rows) == cells.height:
+                    cells = self._unwrapped(cells)
+                    batch = self.grid.records(Batch(cells, batch.rows), survey)
+                    if quick is cells and len(batch.rows) == cells.height:
                         self._plain.add(first)
                 first += cells.height
                 yield Batch(pl.DataFrame([batch.cells[name] for name in columns]), batch.rows)
@@ -67,7 +68,25 @@ class _File:
         # A stray quote is reported with its row when the file is read.
         with open_text(self.path, self.encoding) as stream, suppress(csv.Error):
             rows.extend(islice(self._reader(stream, separator), HEAD_ROWS))
-        return rows
+        split = [_unwrap(row, separator) for row in rows]
+        widths = {len(row) for row in (*split[:1], *rows) if any(row[1:])}
+        return [new if len(new) in widths else old for old, new in zip(rows, split, strict=True)]
+
+    def _unwrapped(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """A spreadsheet that took a whole line for one cell saves it in quotes."""
+        if cells.width < 2 or not cells.to_series(1).has_nulls():
+            return cells
+        lines = cells.to_series(0)
+        lone = cells.to_series(1).is_null() & lines.str.contains(self.separator, literal=True)
+        found = {
+            at: [cell or None for cell in split]
+            for at, row in zip(lone.arg_true(), cells.filter(lone).iter_rows(), strict=True)
+            if len(split := _unwrap(list(row), self.separator)) == cells.width and not any(row[1:])
+        }
+        if not found:
+            return cells
+        mended = pl.DataFrame(list(found.values()), cells.schema, orient="row")
+        return pl.DataFrame([cells[new.name].clone().scatter(list(found), new) for new in mended])
 
     def _parse_regular(
         self, block: str, columns: Sequence[str], checked: bool
@@ -119,6 +138,13 @@ class _File:
                 f"or a cell is longer than {csv.field_size_limit():,} characters"
             ) from None
         return pl.DataFrame(rows, dict.fromkeys(self.grid.names, pl.String), orient="row")
+
+
+def _unwrap(row: list[str], separator: str) -> list[str]:
+    if row and row[0] and not any(row[1:]):
+        with suppress(csv.Error):
+            return next(csv.reader([row[0]], delimiter=separator, skipinitialspace=True))
+    return row
 
 
 def _regularity(rows: list[list[str]]) -> tuple[int, int]:

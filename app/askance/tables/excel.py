@@ -1,5 +1,6 @@
 """One sheet of an Excel workbook."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +11,13 @@ import polars as pl
 from askance.errors import AskanceError
 from askance.tables.cells import are_whole
 from askance.tables.grid import HEAD_ROWS, Grid
-from askance.tables.options import ReadOptions
-from askance.tables.part import Batch, Part, in_memory
+from askance.tables.options import OptionNeededError, ReadOptions
+from askance.tables.part import Batch, Part, in_memory, rows_note
 from askance.tables.records import text_of
 
-_DAY_ZERO = "1899-12-31 "  # the date that Excel gives to a time of day
+_DAY_ZERO = "^(?:1899-12-31|1904-01-01) "  # the dates that Excel gives to a time of day
+
+_Text = tuple[pl.DataFrame, list[tuple[int, int]]]  # with the row and column of each failed formula
 
 
 def read_excel(path: Path, options: ReadOptions) -> Part:
@@ -27,15 +30,15 @@ def read_excel(path: Path, options: ReadOptions) -> Part:
 
 
 def _read(book: fastexcel.ExcelReader, name: str, options: ReadOptions) -> Part:
-    sheet, text = _choose_sheet(book, name, options.sheet)
-    grid = Grid(name, text.head(HEAD_ROWS).rows())
+    sheet, (text, failed) = _choose_sheet(book, name, options.sheet)
+    grid = Grid(name, text.head(HEAD_ROWS).rows(), options.columns)
     text.columns = grid.names
     body = Batch(text.slice(grid.header_row), np.arange(grid.header_row, text.height) + 1)
     text, rows = grid.records(body, survey=True)
     columns, notes = grid.conclude()
 
     def reload(dtype: Literal["float", "boolean"]) -> pl.DataFrame:
-        cells = _load(book, sheet, dtype)[rows - 1]
+        cells = _load(book, sheet, dtype).to_polars()[rows - 1]
         cells.columns = grid.names
         return cells
 
@@ -46,19 +49,26 @@ def _read(book: fastexcel.ExcelReader, name: str, options: ReadOptions) -> Part:
         for column in columns
     ]
     part = in_memory(name, pl.DataFrame(cells), rows)
-    part.notes = notes
+    records, failures = set(rows.tolist()), defaultdict(list)
+    for row, at in failed:
+        if row + 1 in records:
+            failures[f"a failed formula in '{grid.names[at]}'"].append(row + 1)
+    part.notes = notes + [f"{name}: {rows_note(own, what)}" for what, own in failures.items()]
     return part
 
 
 def _load(
     book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]
-) -> pl.DataFrame:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+) -> fastexcel.ExcelSheet:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _choose_sheet(
-    book: fastexcel.ExcelReader, name: str, wanted: str | None
-) -> tuple[str, pl.DataFrame]:
+def _text(book: fastexcel.ExcelReader, sheet: str) -> _Text:
+    cells, failed = _load(book, sheet, "string").to_arrow_with_errors()
+    return pl.DataFrame(cells), [error.offset_position for error in failed.errors] if failed else []
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, name: str, wanted: str | None) -> tuple[str, _Text]:
     sheets = book.sheet_names
     if wanted is not None:
         sheets = [sheet for sheet in sheets if sheet.strip().lower() == wanted.strip().lower()]
@@ -66,15 +76,15 @@ def _choose_sheet(
             raise AskanceError(
                 f"{name} has no sheet '{wanted}'; give --sheet one of {', '.join(book.sheet_names)}"
             )
-    loaded = ((sheet, _load(book, sheet, "string")) for sheet in sheets)
+    loaded = ((sheet, _text(book, sheet)) for sheet in sheets)
     filled = {
         sheet: text
         for sheet, text in loaded
-        if any((column.str.strip_chars() != "").any() for column in text)
+        if any((column.str.strip_chars() != "").any() for column in text[0])
     }
     if len(filled) > 1:
-        raise AskanceError(
-            f"{name} has several filled sheets; give --sheet one of {', '.join(filled)}"
+        raise OptionNeededError(
+            f"{name} has several filled sheets; give --sheet one of {', '.join(filled)}", "sheet"
         )
     if not filled:
         raise AskanceError(f"{name} is empty" + (f" on sheet '{wanted}'" if wanted else ""))
@@ -91,7 +101,7 @@ def _typed(text: pl.Series, numbers: pl.Series, native: pl.Series, mark: str | N
     native = native & ~truths.fill_null(False)
     if native.sum() == text.count():
         return numbers.cast(pl.Int64) if are_whole(numbers) else numbers
-    text = text.str.strip_prefix(_DAY_ZERO)
+    text = text.str.replace(_DAY_ZERO, "")
     moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     if moments.count() == text.count():
         return moments

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from statistics import median_high
 
 import numpy as np
-import polars as pl
 
 from askance.errors import AskanceError
-from askance.tables.dates import look_like_dates
-from askance.tables.numbers import look_like_numbers
+from askance.tables.options import OptionNeededError
 from askance.tables.part import Batch, check_names
 from askance.tables.values import SPACE
+from askance.tables.written_numbers import layout_of
+from askance.tables.written_times import clock_span, readings
 
 HEAD_ROWS = 200
+_SUMMARY_ROWS, _ROWS_TO_TELL = 20, 20
+_NO_DATE = re.compile(r"[^0-9]*[0-9]*[.,]?[0-9]*").fullmatch
 _TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?total[es]?|sum|summe|gesamt|gesamtsumme|totaal) ?:?$"
 
 Row = Sequence[str | None]
@@ -22,22 +24,28 @@ Row = Sequence[str | None]
 class Grid:
     """The layout that a file's first rows show. Rows left out, unless empty, go into `notes`."""
 
-    def __init__(self, source: str, head: Sequence[Row]) -> None:
+    def __init__(self, source: str, head: Sequence[Row], names: Sequence[str] = ()) -> None:
         self.source = source
         rows = [_trimmed(row) for row in head]
         if not any(map(any, rows)):
             raise AskanceError(f"{source} is empty")
-        self.header_row = _header_index(rows) + 1
-        self._header = rows[self.header_row - 1]
+        start = _header_index(rows)
+        self._header, self.header_row, self._notes = rows[start], start + 1, []
         if _is_data(self._header):
-            raise AskanceError(
-                f"{source}, row {self.header_row}: expected a name for each column, found values"
-            )
-        self.names = [name or f"column_{at + 1}" for at, name in enumerate(self._header)]
+            self._header, self.header_row = _named(source, start + 1, rows[start], names), start
+        elif names:
+            self._notes.append(f"{source}: has a header of its own, so --columns is not used")
+        self.names: list[str] = []
+        for at, name in enumerate(self._header):
+            self.names.append(name if name and name not in self.names else f"column_{at + 1}")
+            if name and name != self.names[-1]:
+                self._notes.append(f"{source}: the second '{name}' is called {self.names[-1]}")
         check_names(source, self.names)
         self._unused = {self.names[at] for at, name in enumerate(self._header) if not name}
         body = [row for row in rows[self.header_row :] if any(row) and not _is_labelled_total(row)]
         body = body[:-1] or body  # the last row may be a footnote
+        self._dated = _date_columns(body)
+        body = [row for row in body if self._has_date(row)] or body
         self._usually_filled = [
             at
             for at in range(len(self.names))
@@ -46,7 +54,7 @@ class Grid:
         self._total_is_a_value = sum(map(_is_labelled_total, rows)) > 1  # the fuel brand, say
         self._last: tuple[int, list[str]] | None = None
         self._left_out: dict[str, list[int]] = {}
-        for number, row in enumerate(rows[: self.header_row - 1], 1):
+        for number, row in enumerate(rows[:start], 1):
             if any(row):
                 self._left_out.setdefault("above the header", []).append(number)
 
@@ -55,7 +63,11 @@ class Grid:
         cells, rows = batch
         lead = cells.to_series(next(iter(self._usually_filled), 0))
         lead = lead.fill_null("").str.strip_chars(SPACE)
-        suspects = (lead.is_in(["", *self._header]) | lead.str.contains(_TOTAL)).arg_true()
+        odd = lead.is_in(["", *self._header]) | lead.str.contains(_TOTAL)
+        if self._dated:  # notes and balances leave most cells blank, so a few columns show them
+            for at in self._usually_filled[1:][:: max(len(self._usually_filled) // 4, 1)]:
+                odd |= cells.to_series(at).str.len_bytes().fill_null(0) == 0
+        suspects = odd.arg_true()
         keep = np.ones(len(rows), dtype=bool)
         for at, row in zip(suspects, cells[suspects].iter_rows(), strict=True):
             if reason := self._reason_to_skip(rows[at], _trimmed(row)):
@@ -84,7 +96,7 @@ class Grid:
             + f" ({reason})"
             for reason, rows in self._left_out.items()
         ]
-        return [name for name in self.names if name not in self._unused], notes
+        return [name for name in self.names if name not in self._unused], notes + self._notes
 
     def _reason_to_skip(self, number: int, row: list[str]) -> str | None:
         if not any(row):
@@ -100,7 +112,16 @@ class Grid:
             if gaps == 1:
                 raise self._unsure(number)
             return "totals"
+        if self._dated and 2 * self._gaps(row) >= max(len(self._usually_filled), 3):
+            # A payment that lacks much still starts with its id, and a note with a few words.
+            is_id = row[0] and 0 not in self._dated and " " not in row[0]
+            has_words = not all(layout_of(cell).marks for cell in row if cell)
+            if has_words and not is_id and not self._has_date(row):
+                return "no date and little else: notes, balances or continuation lines"
         return None
+
+    def _has_date(self, row: list[str]) -> bool:
+        return any(_is_date(cell) for at in self._dated for cell in row[at : at + 1])
 
     def _gaps(self, row: list[str]) -> int:
         return sum(not row[at] for at in self._usually_filled)
@@ -117,28 +138,72 @@ def _trimmed(row: Row) -> list[str]:
 
 
 def _header_index(rows: list[list[str]]) -> int:
-    """The first row about as full as the rows further down."""
-    counts = [count for row in rows if (count := sum(map(bool, row)))]
-    typical = median_high(counts[len(counts) // 3 :])
+    """The first row about as full as the records, unless it heads only a summary above them."""
+    filled = [row for row in rows if any(row)]
+    filled = filled[len(filled) // 3 :]
+    dated = _date_columns(filled)
+    records = [row for row in filled if any(_is_date("".join(row[at : at + 1])) for at in dated)]
+    typical = median_high(sum(map(bool, row)) for row in records or filled)
     # pandas leaves the first column, its index, without a name.
-    return next(
+    first, *others = (
         at
         for at, row in enumerate(rows)
         if any(row) and 1 + sum(map(bool, row[1:])) > 0.75 * typical
     )
+    for above, at in enumerate(others[:_SUMMARY_ROWS] if dated else ()):
+        row = rows[at]
+        # Names stand wherever the records have dates, and the rows above have other shapes.
+        if (
+            2 * above < len(others)
+            and all(any(row[column : column + 1]) for column in dated)
+            and sorted(row) != sorted(rows[first])
+            and not _is_data(row)
+            and not any(layout_of(cell).marks for cell in row)
+            and (not any(rows[at - 1][1:]) or _is_data(rows[first]) or len(row) != len(rows[first]))
+        ):
+            first = at
+    return first
+
+
+def _date_columns(rows: list[list[str]]) -> list[int]:
+    """Those whose filled cells are mostly dates, in a fifth of the rows or more."""
+    rows, found = rows[:: max(len(rows) // _ROWS_TO_TELL, 1) | 1], []
+    for at in range(max(map(len, rows), default=0)):
+        cells = [row[at] for row in rows if any(row[at : at + 1])]
+        dates = sum(map(_is_date, cells))
+        if 2 * dates > len(cells) and 5 * dates >= len(rows):
+            found.append(at)
+    return found
+
+
+def _named(source: str, number: int, row: list[str], names: Sequence[str]) -> list[str]:
+    """The header for a file whose first row is a record."""
+    needed = max(at for at, cell in enumerate(row) if cell) + 1
+    if not needed <= len(names) <= len(row):
+        raise OptionNeededError(
+            f"{source}, row {number}: expected a name for each column, found values; name its "
+            f"{needed} columns in order, as in --columns date,shop,amount",
+            "columns",
+        )
+    return [*names, *[""] * (len(row) - len(names))]
+
+
+def _is_date(cell: str) -> bool:
+    if _NO_DATE(cell):
+        return False
+    start, end = clock_span(cell)
+    return bool(readings(f"{cell[:start]} {cell[end:]}"))
 
 
 def _is_data(row: list[str]) -> bool:
-    cells = pl.Series([cell for cell in row if cell])
-    if cells.to_list() == [str(at) for at in range(len(cells))]:  # pandas' default names
+    cells = [cell for cell in row if cell]
+    if cells == [str(at) for at in range(len(cells))]:  # pandas' default names
         return False
-    numeric = look_like_numbers(cells)
-    telling = look_like_dates(cells) | (numeric & cells.str.contains("[.,]|[0-9]{5}"))
-    return telling.any() or numeric.all()
+    numbers = [cell for cell in cells if layout_of(cell).marks]
+    telling = any(re.search("[0-9][.,][0-9]|[0-9]{5}", cell) for cell in numbers)
+    return telling or numbers == cells or any(map(_is_date, cells))
 
 
 def _is_labelled_total(row: list[str]) -> bool:
     label, *rest = [cell for cell in row if cell] or [""]
-    return (
-        bool(re.match(_TOTAL, label)) and look_like_numbers(pl.Series(rest, dtype=pl.String)).all()
-    )
+    return bool(re.match(_TOTAL, label)) and all(layout_of(cell).marks for cell in rest)

@@ -3,8 +3,8 @@
 The common forms are read in bulk, and every other cell goes through `values.instant`.
 """
 
-from collections.abc import Callable
-from datetime import datetime, timedelta
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,49 +12,71 @@ import polars as pl
 from numpy.typing import NDArray
 
 from askance.tables import dates, values
-from askance.tables.cells import Floats, blanked, by_rule, floats, present, refuse
+from askance.tables.cells import CellError, Floats, blanked, by_rule, floats, present, refuse
+from askance.tables.locales import zone_written
+from askance.tables.written_times import NOT_WRITTEN, SERIAL_1970, SERIAL_2100, readings
 
 UTC = ZoneInfo("UTC")
 DAY = 86_400
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,9})?"
 _OFFSET = "(?:Z|[+-](?:[01][0-9]|2[0-3]):?[0-5][0-9])"
-_SERIAL_1970, _SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1900
+
+Orders = Callable[[], Sequence[str]]
 
 
-def instants(cells: pl.Series, zone: ZoneInfo, date_order: Callable[[], str | None]) -> Floats:
-    """`date_order` settles the order for the whole file, and is called only if it matters."""
+def instants(cells: pl.Series, zone: tzinfo, home: tzinfo, orders: Orders = tuple) -> Floats:
+    """`orders` settles the order of dates for the whole file, and is called only if it matters.
+
+    `home` is the model's zone, which settles abbreviations.
+    """
     if cells.dtype in (pl.Date, pl.Datetime):
         seconds = _from_datetimes(cells, zone)
     elif cells.dtype.is_integer() or cells.dtype.is_float():
         seconds = _or_by_rule(_from_epochs(cells), cells.fill_nan(None), zone)
     else:
-        seconds = _from_text(present(cells), zone, date_order)
+        seconds = _from_text(cells, zone, home, orders)
     refuse((seconds < values.FIRST_SECOND) | (seconds >= values.END_SECOND), values.NOT_TIME)
     return seconds
 
 
-def at_clocks(days: Floats, clocks: pl.Series, zone: ZoneInfo) -> Floats:
+def at_clocks(days: Floats, clocks: pl.Series, zone: tzinfo, home: tzinfo) -> Floats:
     """Join dates, read as if in UTC, to times of day. Without a time of day, it is midnight."""
     day = pl.Series(days // DAY, nan_to_null=True).cast(pl.Int32).cast(pl.Date).cast(pl.String)
     if clocks.dtype == pl.Time:
         clocks = clocks.dt.to_string("%H:%M:%S%.f")
-    text = day + "T" + dates.iso_clocks(present(clocks)).fill_null("00:00:00")
-    return instants(text, zone, lambda: None)
+    text = day + "T" + dates.iso_clocks(present(clocks), home).fill_null("00:00:00")
+    return instants(text, zone, home)
+
+
+def in_zones(read: Callable[[tzinfo], Floats], zones: pl.Series, home: tzinfo) -> Floats:
+    """Times that have no offset of their own, each in the zone that is written beside it."""
+    seconds = read(UTC)
+    local = ~np.isnan(seconds) & (seconds != read(ZoneInfo("Etc/GMT+1")))
+    names = present(zones).fill_null("")
+    for name in names.filter(local).unique(maintain_order=True):
+        rows = local & (names == name).to_numpy()
+        try:
+            zone = zone_written(name, home) if name else home
+        except ValueError as error:
+            raise CellError(int(rows.argmax()), str(error)) from None
+        seconds[rows] -= _offsets(np.floor(seconds[rows]).astype(np.int64), zone)
+    return seconds
 
 
 def could_be_serials(cells: pl.Series) -> bool:
     """Whether every cell is a spreadsheet's day number between 1970 and 2100."""
     text = present(cells).drop_nulls().str.replace(",", ".")
     days = text.cast(pl.Float64, strict=False).fill_null(0)
-    return days.is_between(_SERIAL_1970, _SERIAL_2100).all()
+    return days.is_between(SERIAL_1970, SERIAL_2100).all()
 
 
 def from_serials(days: Floats) -> pl.Series:
-    milliseconds = np.rint((days - _SERIAL_1970) * DAY * 1000)  # all that a spreadsheet keeps
+    milliseconds = np.rint((days - SERIAL_1970) * DAY * 1000)  # all that a spreadsheet keeps
     return pl.Series(milliseconds, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
 
 
-def _from_text(text: pl.Series, zone: ZoneInfo, date_order: Callable[[], str | None]) -> Floats:
+def _from_text(cells: pl.Series, zone: tzinfo, home: tzinfo, orders: Orders) -> Floats:
+    text = present(cells)
     for numeric in (pl.Int64, pl.Float64):
         counts = text.cast(numeric, strict=False)
         # As floats, nanoseconds would lose digits.
@@ -64,11 +86,17 @@ def _from_text(text: pl.Series, zone: ZoneInfo, date_order: Callable[[], str | N
     seconds = _from_iso(text, zone)
     if np.isnan(seconds).sum() == text.null_count():
         return seconds
-    text = dates.iso_times(text, date_order() if dates.need_order(text) else None)
-    return _or_by_rule(_from_iso(text, zone), text, zone)
+    iso = dates.iso_times(text, orders, home)
+    try:
+        return _or_by_rule(_from_iso(iso, zone), iso, zone)
+    except CellError as error:
+        day = dates.split(text.slice(error.index, 1))[0].item()
+        if sum(map(str.isdigit, day)) > 2 and not readings(day) and not day.isdigit():
+            raise CellError(error.index, NOT_WRITTEN) from None
+        raise
 
 
-def _or_by_rule(seconds: Floats, cells: pl.Series, zone: ZoneInfo) -> Floats:
+def _or_by_rule(seconds: Floats, cells: pl.Series, zone: tzinfo) -> Floats:
     unread = np.isnan(seconds)
     if unread.sum() == cells.null_count():
         return seconds
@@ -77,7 +105,7 @@ def _or_by_rule(seconds: Floats, cells: pl.Series, zone: ZoneInfo) -> Floats:
     return np.where(unread, floats(read), seconds)
 
 
-def _from_iso(text: pl.Series, zone: ZoneInfo) -> Floats:
+def _from_iso(text: pl.Series, zone: tzinfo) -> Floats:
     seconds = np.full(len(text), np.nan)
     for ending, offset in (("$", ""), (f"{_OFFSET}$", "%#z")):
         fits = text.str.contains(_ISO + ending)
@@ -103,7 +131,7 @@ def _from_epochs(cells: pl.Series) -> Floats:
     return microseconds / 1e6
 
 
-def _from_datetimes(moments: pl.Series, zone: ZoneInfo) -> Floats:
+def _from_datetimes(moments: pl.Series, zone: tzinfo) -> Floats:
     microseconds = floats(moments.dt.epoch("us"))
     if getattr(moments.dtype, "time_zone", None) is None and zone is not UTC:
         known = np.nan_to_num(microseconds // 1e6)
@@ -112,7 +140,7 @@ def _from_datetimes(moments: pl.Series, zone: ZoneInfo) -> Floats:
     return microseconds / 1e6
 
 
-def _offsets(wall: NDArray[np.int64], zone: ZoneInfo) -> Floats:
+def _offsets(wall: NDArray[np.int64], zone: tzinfo) -> Floats:
     """Seconds ahead of UTC. Polars has a zone database of its own, which may differ from ours."""
 
     def look_up(seconds: NDArray[np.int64]) -> Floats:

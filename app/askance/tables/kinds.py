@@ -8,17 +8,22 @@ from askance.tables.cells import present
 from askance.tables.dates import look_like_clocks, look_like_dates
 from askance.tables.numbers import look_like_numbers
 from askance.tables.values import TRUTH
+from askance.tables.written_numbers import FAILED_FORMULA
 
 Kind = Literal["number", "boolean", "time", "clock", "text", "nested", "empty"]
 
 _MOST = 2 / 3
 _CODE = r"^(?:0[0-9]+|-?[0-9]{16,})$"
 _JSON_LIST = r'^\[(?:\]$|["{\[0-9-].*\]$)'
-_AMOUNT_IN_OTHER_UNIT = r"^-?[0-9][0-9., ]*[.,][0-9]{2} ?\p{L}{1,3}$"  # refused later, not text
+# Refused later, and not text.
+_AMOUNT_IN_OTHER_UNIT = (
+    r"^-?(?:[0-9][0-9., ]*[.,][0-9]{2} ?\p{L}{1,4}\.?|\p{L}{1,4}\.? [0-9][0-9., ]*[.,][0-9]{2})$"
+)
 
 
 def kind_of(sample: pl.Series) -> Kind:
     text = present(sample).drop_nulls()
+    text = text.filter(~text.str.contains(FAILED_FORMULA))
     if text.is_empty():
         return "empty"
     if sample.dtype.is_nested() or _most(text.str.contains(_JSON_LIST)):

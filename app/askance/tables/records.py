@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from askance.errors import AskanceError
-from askance.tables.numbers import EITHER_MARK
 from askance.tables.part import check_names
 from askance.tables.values import EXACT_BELOW
+from askance.tables.written_numbers import EITHER_MARK
 
 
 def frame_of(source: str, records: Sequence[dict[str, Any]], mark: str | None) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -10,15 +11,16 @@ import polars as pl
 
 from askance.errors import AskanceError
 from askance.tables.cells import as_text
-from askance.tables.chunk import Chunk
+from askance.tables.chunk import Chunk, undated_note
 from askance.tables.delimited import read_delimited
 from askance.tables.excel import read_excel
 from askance.tables.frames import read_frame, read_parquet
 from askance.tables.json_lines import read_json_lines
 from askance.tables.kinds import Kind, kind_of
-from askance.tables.options import ReadOptions
-from askance.tables.part import Batch, Part, check_names
+from askance.tables.options import OptionNeededError, ReadOptions, Spelling
+from askance.tables.part import Batch, Part, check_names, rows_note
 from askance.tables.schemas import common_type
+from askance.tables.text import require_modest_expansion
 from askance.tables.values import SPACE
 
 __all__ = ["Chunk", "Kind", "Source", "Table", "open_table"]
@@ -44,19 +46,50 @@ _READERS = {
 
 
 class Table:
-    """`notes` tell of rows that were left out, such as titles and totals: show them to the user."""
-
-    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
+    def __init__(self, parts: Sequence[Part], options: ReadOptions, usual: ReadOptions) -> None:
         self.columns: list[str] = []
         self.rows = sum(part.height for part in parts)
-        self.notes = [note for part in parts for note in part.notes]
-        self._options = options
+        self._options, self._usual = options, usual
         self._parts = [(part, self._bind(part)) for part in parts]
         check_names("the data", self.columns)
         self._types = {
             column: common_type(part.schema[name] for part, name in self._holders(column))
             for column in self.columns
         }
+
+    @property
+    def notes(self) -> list[str]:
+        """Of rows that were left out, and of cells read as missing so far. Show them last."""
+        return [
+            note
+            for part, _ in self._parts
+            for note in part.notes
+            + [f"{part.name}: {rows_note(rows, what)}" for what, rows in part.unread.items()]
+        ]
+
+    def forget_unread(self) -> None:
+        """After trying columns out, so that notes tell only of those that are then used."""
+        for part, _ in self._parts:
+            part.unread.clear()
+
+    def spelling(self, columns: Sequence[str], is_time: bool, given: Spelling) -> Spelling:
+        """`given`, with the conventions that reading these columns has shown all files to share."""
+        holders = [holder for column in columns for holder in self._holders(column)]
+        texts = [(part, name) for part, name in holders if part.schema[name] == pl.String]
+        options = self._options
+        if not is_time:
+            marks = {options.decimal or part.mark_so_far(name) for part, name in texts} - {None}
+            decimal = marks.pop() if len(marks) == 1 else None
+            return replace(given, as_text=bool(texts), decimal=decimal)
+        found = {order for part, name in texts for order in part.orders_so_far(name) or ()}
+        days = self._holders(columns[0]) if len(columns) < 3 and not options.time_format else []
+        return replace(
+            given,
+            date_orders=tuple(sorted({options.date_order} if options.date_order else found)),
+            time_format=options.time_format,
+            day_numbers=any(part.holds_serial_dates(name) for part, name in days),
+            undated=any(undated_note(columns[0]) in part.unread for part, _ in texts),
+        )
 
     def find(self, name: str) -> str | None:
         """The column of this name: exactly, or else ignoring letter case and surrounding space."""
@@ -81,11 +114,11 @@ class Table:
             for cells, numbers in part.read([names[name] for name in schema if name in names]):
                 for at in range(0, len(numbers), rows):
                     batch = Batch(cells.slice(at, rows), numbers[at : at + rows])
-                    yield Chunk(start, batch, part, names, schema, self._options)
+                    yield Chunk(start, batch, part, names, schema, self._options, self._usual)
                     start += len(batch.rows)
         if not start:
             nothing = Batch(pl.DataFrame(), pl.Series(dtype=pl.Int64).to_numpy())
-            yield Chunk(0, nothing, self._parts[0][0], {}, schema, self._options)
+            yield Chunk(0, nothing, self._parts[0][0], {}, schema, self._options, self._usual)
 
     def where(self, position: int) -> str:
         """The file and row at a position, counted from 0. This may read the file: for messages."""
@@ -117,16 +150,20 @@ class Table:
         return [(part, names[column]) for part, names in self._parts if column in names]
 
 
-def open_table(source: Source, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
+def open_table(
+    source: Source, options: ReadOptions | None = None, usual: ReadOptions | None = None
+) -> Table:
+    """`usual` are the options that a model was trained with. Each applies where a file needs it."""
+    options, usual = options or ReadOptions(), usual or ReadOptions()
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(paths, Sequence) and all(isinstance(path, str | os.PathLike) for path in paths):
         if not paths:
             raise AskanceError("no files were given")
-        return Table([_read_file(Path(path), options) for path in paths], options)
-    return Table([read_frame(source, options)], options)
+        return Table([_read_file(Path(path), options, usual) for path in paths], options, usual)
+    return Table([read_frame(source, options)], options, usual)
 
 
-def _read_file(path: Path, options: ReadOptions) -> Part:
+def _read_file(path: Path, options: ReadOptions, usual: ReadOptions) -> Part:
     try:
         if not path.is_file():
             problem = "is not a regular file" if path.exists() else "does not exist"
@@ -136,7 +173,12 @@ def _read_file(path: Path, options: ReadOptions) -> Part:
                 raise AskanceError(f"{path.name} is empty")
         for extension, reader in _READERS.items():
             if path.name.lower().endswith(extension):
+                require_modest_expansion(path)
                 return reader(path, options)
+    except OptionNeededError as error:
+        if getattr(options, error.option) or not (known := getattr(usual, error.option)):
+            raise
+        return _read_file(path, replace(options, **{error.option: known}), usual)
     except OSError as error:
         raise AskanceError(f"{path} cannot be read: {error.strerror}") from None
     raise AskanceError(

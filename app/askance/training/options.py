@@ -24,7 +24,7 @@ class TrainOptions:
     numeric: Sequence[str] = ()
     ignore: Sequence[str] = ()
     history: bool = True  # whether to infer an id and entities where no option names them
-    timezone: str = "UTC"
+    timezone: str | None = None  # else the one that the data names, or UTC
     detectors: Sequence[str] = ("iforest", "mahalanobis", "lof", "gmm", "knn")
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     vote: int = 1
@@ -40,6 +40,8 @@ class TrainOptions:
                     [part.strip() for part in given.split(",")] if name == "detectors" else [given]
                 )
             object.__setattr__(self, name, tuple(dict.fromkeys(given)))
+        if self.entity and not self.history:
+            raise AskanceError("--entity keeps history, so it cannot go with --no-history")
         if not 0 < self.flag_rate < 1:
             raise AskanceError("the flag rate must be between 0 and 1, such as 0.01 for 1%")
         if not 0 <= self.seed < 2**32:

@@ -11,12 +11,14 @@ from askance.engine.row_labels import RowLabels, Verdicts, label_columns, own_la
 from askance.errors import AskanceError, require
 from askance.features.batch import Batch, local_times
 from askance.features.from_table import TableDecoder
-from askance.features.schema import Schema, in_order, words
+from askance.features.schema import Field, Schema, in_order, words
 from askance.features.secret import key_for_training, key_id
 from askance.history.record import ABSENT, DAY, PLACEHOLDER
+from askance.tables.options import Spelling
 from askance.tables.table import Table
 from askance.training.options import TrainOptions
-from askance.training.roles.assign import Roles
+from askance.training.roles.leaks import leaking
+from askance.training.roles.roles import Roles
 from askance.training.roles.trends import following_time
 
 # A key with this share of all rows, and this many times a typical key's, is not one customer.
@@ -36,7 +38,9 @@ class TrainingData:
 def read_training_data(
     table: Table, roles: Roles, options: TrainOptions, progress: Callable[[float], None]
 ) -> TrainingData:
-    schema = Schema(in_order(roles.fields), roles.id_columns, options.timezone)
+    schema = Schema(
+        in_order(roles.fields), roles.id_columns, roles.timezone, id_inferred=roles.id_inferred
+    )
     given = None if options.labels is None else read_labels(options.labels, schema, options.read)
     for column in schema.columns:
         if lacking := table.absent(column):
@@ -62,13 +66,20 @@ def read_training_data(
         own.append(own_labels(chunk, labelling, schema))
         progress(part.stop / rows)
 
-    schema, batch = _without_trends(schema, batch, roles)
+    schema = _with_spellings(schema, roles, table, decoder.currency)
+    trends = following_time(schema, batch)
+    why = "follows the time, so later values would all be new"
+    schema, batch = _without(trends, why, schema, batch, roles)
     RepeatedRows(schema, repeated(ids), table.where).sort_out(batch, ids, np.arange(rows))
     labels = row_labels(ids, batch.times, Verdicts.join(*own), given, options.delay)
     if not labels.first.all():
         batch, labels = batch.take(labels.first), labels.payments()
     _require_real_time(schema, batch)
-    notes = [*table.notes, *labels.notes]
+    notes = [*table.notes, *roles.notes, *labels.notes]
+    leaks = [field for field in leaking(schema, batch, labels.truth) if roles.guessed(field)]
+    why = "predicts the labels almost perfectly, so it is probably known only afterwards"
+    notes += [f"{field.name} {why}, and was held out as a leak." for field in leaks]
+    schema, batch = _without(leaks, why, schema, batch, roles)
     placeholders = _set_aside_dominant_keys(schema, batch, notes)
     schema = replace(_with_presence(schema, batch), placeholders=placeholders)
     if schema.entities and schema.has_amount and np.nansum(np.sign(batch.numbers[:, 0])) < 0:
@@ -82,13 +93,25 @@ def read_training_data(
     return TrainingData(replace(schema, key_id=(key and key_id(key)) or ""), batch, labels, notes)
 
 
-def _without_trends(schema: Schema, batch: Batch, roles: Roles) -> tuple[Schema, Batch]:
-    dropped = [field for field in following_time(schema, batch) if roles.guessed(field)]
+def _with_spellings(schema: Schema, roles: Roles, table: Table, currency: str | None) -> Schema:
+    for field in (*schema.numeric, *schema.having("time")):
+        spelling = table.spelling(field.columns, field.role == "time", field.spelling or Spelling())
+        roles.amend(
+            field, **vars(spelling) | {"currency": currency if field.role == "amount" else None}
+        )
+    return replace(schema, fields=in_order(roles.fields))
+
+
+def _without(
+    fields: list[Field], why: str, schema: Schema, batch: Batch, roles: Roles
+) -> tuple[Schema, Batch]:
+    """Those of the fields that no option asked for are left out."""
+    dropped = [field for field in fields if roles.guessed(field)]
     if not dropped:
         return schema, batch
     for field in dropped:
-        option = "--numeric" if field.role == "number" else "--categorical"
-        roles.drop(field, f"follows the time, so later values would all be new; {option} overrules")
+        option = "--numeric" if field in schema.numeric else "--categorical"
+        roles.drop(field, f"{why}; {option} overrules")
     numeric, hashed = (
         np.array([field not in dropped for field in fields], bool)
         for fields in (schema.numeric, schema.hashed)

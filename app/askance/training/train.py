@@ -24,6 +24,7 @@ from askance.model.drift import WINDOW, DriftReference
 from askance.model.pipeline import ColumnRole, History, Provenance, folding
 from askance.model.scorer import Scorer
 from askance.tables.table import Source, open_table
+from askance.training.config import as_toml, options_from
 from askance.training.examples import choose_examples
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer
 from askance.training.learning import Learning, Rows
@@ -47,9 +48,10 @@ _REPLAYED_AT_ONCE = 1_000_000
 def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any) -> Model:
     """Fit a model to a path or paths, a Polars or pandas frame, or a 2-D array.
 
-    The keywords are those of `TrainOptions`, and mirror the options of `askance train`.
+    The keywords are those of `TrainOptions`, and mirror the options of `askance train`. They
+    overrule those in a TOML file given as `config`.
     """
-    chosen = TrainOptions(**options)
+    chosen = options_from(options.pop("config", None), options)
     members = recipes(chosen)
     progress("Reading", 0)
     table = open_table(data, chosen.read)
@@ -99,6 +101,7 @@ def _fit(
         int(frauds.sum()),
         *_period(read.batch.times),
         sketch_of(read.batch),
+        as_toml(options),
     )
     model = Model(
         population, plain, history, drift, provenance, options.flag_rate, read.labels.delay

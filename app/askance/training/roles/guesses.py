@@ -1,4 +1,4 @@
-"""What one column seems to be, by its name and its values."""
+"""What one column seems to be, by its values and its name."""
 
 import re
 
@@ -6,48 +6,69 @@ import numpy as np
 import polars as pl
 
 from askance.errors import AskanceError
-from askance.features.schema import words
-from askance.tables.numbers import CURRENCY_CODES
+from askance.tables.locales import currency_codes, folded
+from askance.tables.numbers import look_like_numbers
 from askance.tables.table import Chunk
+from askance.tables.written_times import iso_formatted
 from askance.training.roles import vocabulary as known
+from askance.training.roles.roles import IGNORED, Guess
+from askance.training.roles.vocabulary import words
 
-_FEW_VALUES, _FEW_KINDS = 50, 6
+EMAIL = r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$"
+CARD_NUMBER = r"^[2-6](?:[ -]?[0-9]){12,18}$"
+MASKED_CARD = r"(?:[*•·]+|[xX]{2,}|\.{3})[ -]?[0-9]{4,5}$"
+
+_FEW_VALUES, _FEW_KINDS, _SMALL = 50, 6, 20
 _SERIAL_2000, _SERIAL_2050 = 36_526, 54_789
-_EMAIL = r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$"
-_CARD_NUMBER = r"^[2-6](?:[ -]?[0-9]){12,18}$"
-_MASKED_CARD = r"[*xX]{4,}[ -]?[0-9]{4}$"
-_LAST_FOUR = re.compile(r"(?i)last[ _.-]?(4|four)(.?digits)?$").search
+_LAST_FOUR = re.compile(r"(?i)last[ _.-]?(4|four)(.?digits)?$|(card|pan).?(suffix|ending)").search
+_SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|level_\d|__index_level_\d+__").fullmatch
 _PERIOD = (
     r"(?i)^(?:(?:FY)? ?[0-9]{2,4}[ /-]?)?(?:Q[1-4]|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?"
     r"|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)"
     r"(?:[ /-]?[0-9]{2,4})?$|^20[0-9]{2}[/-](?:0[1-9]|1[0-2])$"
 )
-_PART_OF_A_DATE = "part of a date, so later values would be new"
-_SMALL = 20
-_ENTITY = known.ENTITY | known.ENTITY_ABROAD
-IGNORED = "ignored"
+_BARE_CLOCK = r"^(?:[01]?[0-9]|2[0-3])[0-5][0-9][0-5][0-9]$"
+_DATE_SHAPE = (
+    r"[0-9]:[0-5][0-9]\b|^[0-9]{1,2}\W+[\p{L}\p{M}]{3,}\W+20[0-9]{2}\b|^[0-9]{1,2}/[0-9]{2}$"
+)
+_AFTERWARDS = Guess("outcome", "a label, or known only afterwards; --label learns from one")
+_QUANTITY = Guess("number", "a quantity")
 
 
-def guess(column: str, kind: str, sample: Chunk) -> tuple[str, str]:
-    """A role and its reason. Times and their parts, amounts and currencies are only candidates."""
+def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None) -> Guess:
+    """Times and their parts, amounts, currencies, ids and keys are only candidates."""
     name = set(words(column))
     if kind == "number" and re.fullmatch(r"x\d+", column):  # as an array's columns are named
-        return "number", "a quantity"
+        return _QUANTITY
     if known.is_outcome(column):
-        return IGNORED, "a label, or known only afterwards; --label learns from one"
+        return _AFTERWARDS
     if kind in ("empty", "nested"):
-        return IGNORED, "has no values" if kind == "empty" else "holds lists"
+        return Guess("empty", "has no values") if kind == "empty" else Guess(IGNORED, "holds lists")
     if kind == "boolean":
-        return "boolean", "true or false"
+        return Guess("boolean", "true or false")
     if known.is_personal(column):
-        hint = _entity_hint(column) if name & _ENTITY and "name" not in name else ""
-        return IGNORED, f"a personal detail{hint}"
+        if name & known.ENTITY and "name" not in name and not name & {"exp", "expiry"}:
+            role = "key" if kind == "text" and mostly(sample.text(column), EMAIL) else IGNORED
+            return Guess(role, f"a personal detail{_entity_hint(column)}")
+        return Guess(IGNORED, "a personal detail")
+    if time_format and _follows(time_format, sample.text(column)):
+        return Guess("time", "follows --time-format")
     if kind in ("time", "clock"):
-        return kind, "holds dates or times"
+        return Guess(kind, "holds dates or times")
+    if name & known.TIME and not name & known.MEASURE and _are_bare_clocks(column, sample):
+        return Guess("clock", "holds times of day")
     if _LAST_FOUR(column) and not name & known.MEASURE:
-        return IGNORED, f"part of a card number{_entity_hint(column)}"
+        return Guess(IGNORED, f"part of a card number{_entity_hint(column)}")
+    if _SAVED_INDEX(column):
+        return Guess(IGNORED, "a saved row index; --numeric overrules")
+    if (
+        kind == "number"
+        and not name & (known.MEASURE | known.TIME)
+        and _mixes_words(column, sample)
+    ):
+        kind = "text"
     if part := _date_part(column, kind, sample):
-        return part, _PART_OF_A_DATE
+        return Guess(part, "part of a date, so later values would be new")
     names_thing = _names_thing(column, kind, sample)
     last = (words(column) or [""])[-1]
     if kind == "number" and not names_thing and (name & known.MEASURE or last not in known.CODE):
@@ -55,17 +76,44 @@ def guess(column: str, kind: str, sample: Chunk) -> tuple[str, str]:
     try:
         keys = sample.keys(column).drop_nulls()
     except AskanceError:
-        return IGNORED, "long text, or ids that have lost digits"
+        return Guess(IGNORED, "long text, or ids that have lost digits")
     if kind == "number" and keys.str.contains(".", literal=True).any():
         return _guess_number(column, sample.numbers(column))
-    return _guess_text(column, keys, names_thing)
+    return _guess_text(column, keys, names_thing) if len(keys) else Guess("empty", "has no values")
+
+
+def mostly(text: pl.Series, pattern: str) -> bool:
+    text = text.drop_nulls().head(1000)
+    return 2 * text.str.contains(pattern).sum() > len(text)
+
+
+def _follows(time_format: str, text: pl.Series) -> bool:
+    fits = [bool(iso_formatted(cell, time_format)) for cell in text.drop_nulls().head(100)]
+    return sum(fits) > 0.9 * len(fits)
+
+
+def _are_bare_clocks(column: str, sample: Chunk) -> bool:
+    text = sample.text(column).drop_nulls()
+    return text.n_unique() > _SMALL and text.str.contains(_BARE_CLOCK).all()
+
+
+def _mixes_words(column: str, sample: Chunk) -> bool:
+    """Codes among words, as against a quantity with a slip in it."""
+    try:
+        sample.numbers(column)
+    except AskanceError:
+        text = sample.text(column).drop_nulls()
+        numbers = text.filter(look_like_numbers(text))
+        few = numbers.n_unique() <= _FEW_KINDS or numbers.str.len_bytes().median() >= 5  # type: ignore[operator]
+        return bool(len(numbers) < len(text) and few and numbers.str.contains("^[0-9]+$").all())
+    return False
 
 
 def _date_part(column: str, kind: str, sample: Chunk) -> str | None:
     """Which part of the payment's date a column may be; IGNORED for some other period."""
     part, name = known.date_part(column), set(words(column))
-    if kind == "text" and sample.frame[column].dtype == pl.String:
-        named = sample.frame[column].drop_nulls().head(1000).str.contains(_PERIOD)
+    if kind == "text":
+        named = sample.text(column).drop_nulls().head(1000).str.contains(_PERIOD)
         if named.sum() > 0.9 * len(named):
             return "month" if part == "month" else IGNORED
     if kind == "number" and not part and name & {"year", "yr"}:
@@ -75,89 +123,116 @@ def _date_part(column: str, kind: str, sample: Chunk) -> str | None:
 
 
 def _names_thing(column: str, kind: str, sample: Chunk) -> bool:
-    name = words(column) or [""]
-    nouns = set(name) - known.ID - {"numero", "codigo"}
+    name = words(column) or ("",)
+    nouns = set(name) - known.ID - known.OWN
     if name[-1] in known.ID or (nouns and nouns <= known.ENTITY_ABROAD):
         return True
-    if name[-1] not in known.ENTITY or set(name) & known.MEASURE:
+    if name[0] in ("id", "nr", "no") and not nouns & known.MEASURE and "of" not in name:
+        return True
+    if name[-1] not in known.ENTITY - known.ENTITY_ABROAD or set(name) & known.MEASURE:
         return False
     # Unlike `source_account`, `is_new_device` and `num_of_cards` stay small.
     return len(name) == 1 or kind != "number" or bool((sample.numbers(column) > _SMALL).any())
 
 
-def _guess_number(column: str, numbers: np.ndarray) -> tuple[str, str]:
+def _guess_number(column: str, numbers: np.ndarray) -> Guess:
     name, numbers = words(column), numbers[~np.isnan(numbers)]
     if set(name) & known.AMOUNT and not set(name) & (known.MEASURE - known.AMOUNT):
-        return "amount", "a number named like an amount"
+        return Guess("amount", "a number named like an amount")
     if not len(numbers):
-        return "number", "a quantity"
+        return _QUANTITY
     low, middle, high = np.quantile(numbers, [0, 0.5, 1])
-    if name and name[-1] in known.TIME:
-        scales = (1, 1e3, 1e6, 1e9)
-        if any(6e8 * scale < middle < 5e9 * scale for scale in scales) or 19e6 < low <= high < 22e6:
-            return "time", "epoch or compact times"
-        if _SERIAL_2000 < low <= high < _SERIAL_2050 and high - low < 3660:
-            return "time", "a spreadsheet's day numbers"
-    rising = high > low and (np.diff(numbers) >= 0).all()
-    if (
-        name
-        and name[-1] in known.TIME | {"step"}
-        and (rising or set(name) <= known.TIME | {"step"})
-    ):
-        return IGNORED, "a running clock, not a quantity; if it counts seconds, use --time"
+    timely = bool(set(name) & known.TIME) and not set(name) & known.MEASURE
     whole, distinct = (numbers == np.round(numbers)).all(), len(np.unique(numbers))
-    if whole and distinct == len(numbers) > 20 and (rising or high - low < 1.2 * distinct):
-        return IGNORED, "a row number or id; --numeric overrules"
-    if whole and low >= 1e12:
-        return IGNORED, "as long as a card number or an id; --numeric overrules"
-    if whole and 2 * distinct > len(numbers) and low >= 1e9 and high < 2.2e9 and high - low < 1.6e8:
-        return IGNORED, "looks like epoch times; --time or --numeric overrules"
-    if (
-        whole
-        and low >= 1e7
-        and high > 1.5 * low
-        and len(f"{low:.0f}") == len(f"{high:.0f}")
-        and not set(name) & known.MEASURE
-    ):
-        return IGNORED, "all of one length, like phone or account numbers; --numeric overrules"
-    return "number", "a quantity"
+    if timely and any(6e8 * scale < middle < 5e9 * scale for scale in (1, 1e3, 1e6, 1e9)):
+        return Guess("time", "epoch times")
+    if whole and (timely or distinct > _FEW_KINDS) and _are_compact_dates(numbers):
+        return Guess("time", "compact dates")
+    if timely and _SERIAL_2000 < low <= high < _SERIAL_2050 and high - low < 3660:
+        return Guess("time", "a spreadsheet's day numbers")
+    rising = high > low and (np.diff(numbers) >= 0).all()
+    clock_words = known.TIME | {"step"}
+    if name and name[-1] in clock_words and (rising or set(name) <= clock_words):
+        role = "unread time" if whole and low >= 10_000 else IGNORED
+        return Guess(role, "a running clock, not a quantity; if it counts seconds, use --time")
+    if whole and (key := _guess_key(column, numbers, distinct, rising)):
+        return key
+    return _QUANTITY
 
 
-def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> tuple[str, str]:
+def _are_compact_dates(numbers: np.ndarray) -> bool:
+    for scale in (1, 1e4, 1e6):
+        days = numbers // scale
+        month, day = days // 100 % 100, days % 100
+        fits = (days > 19e6) & (days < 22e6) & (month >= 1) & (month <= 12) & (day <= 31)
+        if fits.mean() > 0.95:
+            return True
+    return False
+
+
+def _guess_key(column: str, numbers: np.ndarray, distinct: int, rising: bool) -> Guess | None:
+    """Whole numbers that name things. Sums of money end in 0 far more often than keys do."""
+    low, middle, high = np.quantile(numbers, [0, 0.5, 1])
+    unique, overruled = distinct == len(numbers) > _SMALL, "; --numeric overrules"
+    unnamed = column.startswith("column_")
+    if unique and (rising or high - low < 1.2 * distinct or (unnamed and low < 100)):
+        return Guess(IGNORED, f"a row number or id{overruled}")
+    if 2 * distinct > len(numbers) and low >= 1e9 and high < 2.2e9 and high - low < 1.6e8:
+        return Guess(IGNORED, "looks like epoch times; --time or --numeric overrules")
+    role, hint = ("id", overruled) if unique else ("key", _entity_hint(column))
+    if middle >= 1e12:
+        return Guess(role, f"as long as a card number or an id{hint}")
+    if set(words(column)) & (known.MEASURE | known.PART) or middle < 1e5:
+        return None
+    same_length = np.log10(np.abs(numbers) + 0.5) // 1 == np.log10(middle) // 1
+    recur, round_sums = 4 * distinct < len(numbers), np.mean(numbers % 10 == 0) > 0.6
+    if same_length.mean() > 0.95 and not round_sums and (recur or high > 1.5 * low >= 1.5e5):
+        return Guess(role, f"all of one length, like account numbers or references{hint}")
+    return None
+
+
+def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
     name, distinct = set(words(column)), keys.n_unique()
-    if not len(keys):
-        return IGNORED, "has no values"
-
-    def mostly(pattern: str) -> bool:
-        return 2 * keys.head(1000).str.contains(pattern).sum() > min(len(keys), 1000)
-
     repeats = distinct < 0.98 * len(keys)
     hint = _entity_hint(column) if repeats else ""
-    if name & known.TIME and mostly(r"^[0-9]{16,19}$"):
-        return "time", "epoch times"
-    if mostly(_CARD_NUMBER) or mostly(_MASKED_CARD):
-        return IGNORED, f"card numbers{hint}"
-    if mostly(_EMAIL):
-        return IGNORED, f"e-mail addresses{hint}"
-    codes = "[A-Z]{3}|[0-9]{3}" if name & known.CURRENCY else CURRENCY_CODES
-    if mostly(f"(?i)^(?:{codes})$"):
-        return "currency", "currency codes"
-    if names_thing and not repeats and not name & _ENTITY:
-        return IGNORED, f"an id; --id {_quoted(column)} makes retries count once"
+    if name & known.TIME and mostly(keys, r"^[0-9]{16,19}$"):
+        return Guess("time", "epoch times")
+    if mostly(keys, CARD_NUMBER) or mostly(keys, MASKED_CARD):
+        return Guess("key", f"card numbers or other long keys{hint}")
+    if mostly(keys, EMAIL):
+        return Guess("key", f"e-mail addresses{hint}")
+    dated = name & known.TIME and not name & {"zone", "timezone", "of"} and mostly(keys, "[0-9]{2}")
+    if (
+        (dated or mostly(keys, _DATE_SHAPE))
+        and distinct > 2
+        and not mostly(keys, "^[+-]|^UTC|^GMT")
+    ):
+        return Guess("unread time", "looks like dates; --time-format says how to read them")
+    common = keys.head(1000).str.to_uppercase()
+    if name & known.CURRENCY and mostly(common, "^(?:[A-Z]{3}|[0-9]{3})$"):
+        return Guess("currency", "currency codes")
+    if common.is_in(list(currency_codes())).mean() > 0.9:  # type: ignore[operator]
+        return Guess("currency", "currency codes")
+    if distinct <= _SMALL and np.mean([folded(key) in known.STATES for key in common]) > 0.8:
+        return Guess("outcome", "a status, known only afterwards; --categorical overrules")
+    if names_thing and not repeats and not name & known.ENTITY:
+        return Guess("id", f"an id; --id {_quoted(column)} makes retries count once")
     places = name & {"merchant", "store", "shop", "vendor", "supplier"}
     # A card column of "visa" and "mastercard" names kinds, not cards.
-    entity_like = name & _ENTITY and (distinct > _FEW_KINDS or mostly("[0-9]"))
+    entity_like = name & known.ENTITY and (distinct > _FEW_KINDS or mostly(keys, "[0-9]"))
     if name == {"card"} and keys.str.contains("^[0-9]$").all():
-        return IGNORED, f"which of its owner's cards; join the two, as --entity OWNER+{column}"
+        why = f"which of its owner's cards; join the two, as --entity OWNER+{column}"
+        return Guess(IGNORED, why)
     if names_thing and (distinct > _FEW_VALUES or entity_like) and not places:
-        return IGNORED, f"an id{hint}"
+        return Guess("code" if repeats else IGNORED, f"an id{hint}")
     if 2 * distinct > len(keys) and distinct > _FEW_VALUES:
-        hint = hint if name & _ENTITY else ""
-        return IGNORED, f"{'an id' if hint else 'free text or ids: most values occur once'}{hint}"
-    if distinct > _FEW_VALUES and mostly(r"(?:\S+\s+){5}"):
-        return IGNORED, "free text"
+        if repeats and name & known.ENTITY:
+            return Guess("code", f"an id{hint}")
+        return Guess(IGNORED if repeats else "id", "free text or ids: most values occur once")
+    if distinct > _FEW_VALUES and mostly(keys, r"(?:\S+\s+){5}"):
+        return Guess(IGNORED, "free text")
     hint = hint if places and (names_thing or "name" in name) else ""
-    return "category", f"{distinct:,} value{'s' * (distinct != 1)}, scored by rarity{hint}"
+    return Guess("category", f"{distinct:,} value{'s' * (distinct != 1)}, scored by rarity{hint}")
 
 
 def _entity_hint(column: str) -> str:

@@ -1,71 +1,144 @@
-"""What column names tend to mean."""
+"""What column names, and the words in columns, tend to mean."""
 
-from askance.features.schema import words
+import re
+from functools import lru_cache
+
+from askance.features import schema
+from askance.tables.locales import folded
 
 
 def _set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+    return frozenset(map(folded, text.split()))
 
 
 AMOUNT = _set(
     "amount amt price total gross spend betrag brutto umsatz montant importe monto importo valor "
-    "bedrag belopp kwota"
+    "bedrag belopp belop belob kwota castka osszeg summa suma tutar jumlah bruto brut сумма сума "
+    "金额 金額 금액"
 )
-CURRENCY = _set("currency cur curr ccy")
-TIME = _set("time timestamp datetime date ts dt epoch at created datum")
+# Sums that go with the amount without being it.
+PART = _set(
+    "fee fees tax taxes vat discount net shipping tip tips subtotal lineitem unit commission "
+    "cashback balance limit gebuhr netto saldo solde остаток 余额 残高 잔액"
+)
+BALANCE = _set("balance bal saldo solde kontostand остаток 余额 残高 잔액")
+DEBIT = _set("debit debits withdrawal withdrawals out soll")
+CREDIT = _set("credit credits deposit deposits in haben")
+CURRENCY = _set("currency cur curr ccy wahrung waehrung devise moneda moeda valuta валюта")
+TIME = _set(
+    "time timestamp datetime date ts dt epoch at created datum zeit uhrzeit fecha hora heure "
+    "дата время 日期 时间 日時 일시"
+)
 # Words that say only that a column is about the payment itself.
-OWN = _set("tx txn trans transaction event payment purchase auth")
+OWN = _set(
+    "tx txn trans transaction event payment purchase auth order charge utc gmt de d of operation "
+    "transaktion transaccion transacao operacion операции 交易"
+)
 DATE_PARTS = ("year", "month", "day")
 CODE = _set(
     "mcc bin iin zip zipcode postcode postal code country state region type category cat "
     "branch channel mode sic naics plz cep blz"
 )
-ENTITY = _set(
-    "card cc pan user customer cust client account acct merchant device terminal entity payer "
-    "payee sender receiver recipient seller buyer vendor supplier store shop wallet ip email"
+CARD = _set("card cc pan tarjeta cartao carte carta karte kaart karty карта карты 卡号 カード 카드")
+CUSTOMER = _set(
+    "user customer cust client account acct entity payer sender buyer shopper wallet email member "
+    "cliente kunde kunden klant usuario utilisateur comprador konto cuenta conta compte клиента"
 )
+PAYEE = _set(
+    "merchant terminal payee receiver recipient seller vendor supplier store shop comercio händler"
+)
+ENTITY = CARD | CUSTOMER | PAYEE | _set("device ip")
 # These come last in `saldo_conta` too, so they name a thing only alone or beside a word for an id.
 ENTITY_ABROAD = _set(
-    "cliente kunde klant usuario utilisateur tarjeta cartao cartão carte karte konto cuenta conta"
+    "cliente kunde kunden klant usuario utilisateur tarjeta cartao carte carta karte kaart konto "
+    "cuenta conta compte карта карты клиента"
 )
 # An amount with one of these is not the one that was billed.
 FOREIGN = _set("original orig foreign fx local presentment")
-ID = _set("id uuid guid key ref reference number num no nr hash token fingerprint pan index idx")
+ID = _set(
+    "id uuid guid key ref reference number num no nr hash token fingerprint pan index idx nummer "
+    "numero codigo referenz referencia номер 号"
+)
 # A name with one of these is a measurement, whatever else it mentions: `card_age`, `email_count`.
-MEASURE = AMOUNT | _set(
+MEASURE = (AMOUNT | BALANCE) | _set(
     "count cnt n age since days hours minutes seconds avg mean max min sum std rate ratio score "
-    "distance dist length len per velocity balance limit delta diff duration freq"
+    "distance dist length len per velocity limit delta diff duration freq income salary pop"
+)
+# Beside these, debit and credit are kinds of card.
+INSTRUMENT = CARD | _set("funding method payment account product brand source tender")
+LABEL = _set(
+    "fraud fraudulent isfraud label labels labelled labeled chargeback chargebacks cbk dispute "
+    "disputed anomaly outlier fraude frode betrug contestada contracargo"
 )
 
-_OUTCOME = _set(
-    "fraud fraudulent isfraud label labels labelled labeled chargeback chargebacks cbk dispute "
-    "disputed anomaly outlier reviewed reviewer resolved resolution investigated investigation "
-    "outcome verdict settled settlement updated closed reported refunded "
-    "fraude frode betrug contestada contracargo"
+_AFTERWARDS = LABEL | _set(
+    "reviewed reviewer resolved resolution investigated investigation outcome verdict settled "
+    "settlement updated closed reported refunded refunds captured declined decline refusal failure "
+    "rejected rejection cancelled canceled fulfilled outstanding approved approval"
 )
-_OUTCOME_ALONE = _set("class target y status flagged decision result reasons")
+_VERDICT = _set(
+    "status statut stato статус 状态 ステータス 상태 result response resp decision reason "
+    "error risk radar"
+)
+_VERDICT_ALONE = _set("class target y flagged reasons success successful paid score rule")
+_BEFORE = _set("prior previous prev past")
+# What was so before the payment, or was checked on the way to deciding it.
+_STANDING = _set(
+    "cvc cvv cv avs ds secure address zip marital employment account customer user member kyc "
+    "count attempts num last time"
+)
+STATES = _set(
+    "ok success successful succeeded complete completed approved authorised authorized accepted "
+    "captured settled paid posted cleared booked pending declined denied failed refused rejected "
+    "reversed reverted refunded cancelled canceled voided aprobado aprobada rechazado rechazada "
+    "aprovado aprovada recusado recusada negada gebucht abgeschlossen abgelehnt"
+)
 _PERSONAL = _set(
     "email mail phone mobile telephone tel street address addr ssn passport dob birth birthday "
     "birthdate iban cvv cvc password ip lat latitude lon long lng longitude surname firstname "
-    "lastname fullname username cardholder agent expiry expiration cpf dni nif "
+    "lastname fullname username cardholder agent expiry expiration exp expires cpf dni nif "
     "telefon telefono telefone"
 )
 _PEOPLE = _set(
     "first last full given family middle customer cust user holder payer billing shipping"
 )
-_TRAITS = _set("domain country match matches result check verified valid present type provider")
+_TRAITS = _set(
+    "domain country match matches result check status verified valid present type provider"
+)
+# German and Chinese run words together.
+_STEMS = sorted(
+    _set("betrag nummer datum wahrung waehrung saldo konto kunden karte balance status")
+    | {word for word in AMOUNT | PART | TIME | CARD | OWN | ID | _VERDICT if word >= "\u3000"},
+    key=len,
+    reverse=True,
+)
+_SPLIT = re.compile(f"({'|'.join(_STEMS)})(?:n(?=num))?").split
+
+
+@lru_cache(maxsize=4096)
+def words(column: str) -> tuple[str, ...]:
+    """Without accents, and with `Kontonummer` as two."""
+    return tuple(part for word in schema.words(column) for part in _SPLIT(folded(word)) if part)
 
 
 def is_outcome(column: str) -> bool:
-    """A label, or anything else that is known only after the payment."""
-    name = [
-        word for word in words(column) if word not in ("is", "has", "tx", "transaction", "payment")
-    ]
-    if name in (["score"], ["p", "value"]):  # our own results
+    """A label, another system's verdict, or anything else that is known only after the payment."""
+    name = set(words(column)) - OWN - {"is", "has"}
+    if name & _BEFORE:
+        return False
+    if name in ({"p", "value"}, {"seller", "message"}, {"auth", "code"}):
         return True
-    if len(name) == 1 and name[0] in _OUTCOME_ALONE:
+    if len(name) == 1 and name <= _VERDICT_ALONE:
         return True
-    return bool(_OUTCOME.intersection(name)) and not {"prior", "previous", "past"} & set(name)
+    if "score" in name and name & {"ml", "model", "sift", "total"}:
+        return True
+    return bool(name & LABEL or (name & (_AFTERWARDS | _VERDICT) and not _was_before(name)))
+
+
+def _was_before(name: set[str]) -> bool:
+    if name & _AFTERWARDS:
+        return bool(name & {"count", "attempts", "num"})
+    return bool(name & _STANDING) and "risk" not in name
 
 
 def date_part(column: str) -> str | None:

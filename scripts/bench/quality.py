@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from pyod.models import ecod, knn, lof, mcd
-from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import askance
@@ -19,7 +19,7 @@ from askance.tables.table import open_table
 from harness import one_thread, outlier_sets, print_table
 
 SEEDS = range(3)
-TABLES = ("unlabelled", "ieee", "labelled", "outliers")
+TABLES = ("unlabelled", "ieee", "outliers")
 
 
 class Split(NamedTuple):
@@ -75,27 +75,6 @@ def unlabelled(split: Split, seed: int) -> list[float]:
     return [split.precision(scored["score"]), split.precision(theirs), *rates]
 
 
-def labelled(split: Split, known: int | None, seed: int) -> list[float]:
-    labels = split.past[split.label].cast(pl.Float64).to_numpy().copy()
-    if known:
-        chosen = np.random.default_rng(seed).choice(np.flatnonzero(labels), known, replace=False)
-        labels[:], labels[chosen] = np.nan, 1
-    past = split.past.with_columns(pl.Series(split.label, labels, nan_to_null=True))
-    ours = askance.train(past, label=split.label, seed=seed, **split.roles).score(split.future)
-    # Its defaults overfit so few frauds, so the peer gets the best of several settings.
-    theirs = [
-        HistGradientBoostingClassifier(random_state=seed, **settings)
-        .fit(split.raw(split.past), labels == 1)
-        .decision_function(split.raw(split.future))
-        for settings in (
-            {},
-            {"l2_regularization": 10, "early_stopping": False},
-            {"l2_regularization": 1, "max_depth": 3, "class_weight": "balanced"},
-        )
-    ]
-    return [split.precision(ours["score"]), max(map(split.precision, theirs))]
-
-
 def outlier_scores(past: np.ndarray, future: np.ndarray) -> Iterator[list[Any]]:
     yield [askance.train(past, seed=seed).score(future)["score"] for seed in SEEDS]
     yield [-IsolationForest(random_state=seed).fit(past).score_samples(future) for seed in SEEDS]
@@ -122,20 +101,24 @@ def unlabelled_rows(splits: list[Split]) -> Iterator[list[object]]:
         yield [split.name, ours, theirs, *("" if np.isnan(r) else f"{r:.2%}" for r in rates)]
 
 
-def ieee_rows(path: Path) -> Iterator[list[object]]:
+def ieee(path: Path) -> tuple[Split, pl.Series]:
     """Train on days up to 120, replay the rest, and measure after day 150."""
     rows = pl.read_parquet(path)
     day = rows["TransactionDT"] // 86_400
     rows = rows.with_columns(pl.col("TransactionDT") + 1_512_000_000)
-    past, future = rows.filter(day <= 120), rows.filter(day > 120)
-    late = day.filter(day > 120) > 150
-    truth = future["isFraud"].filter(late)
     roles = {"id": "TransactionID", "time": "TransactionDT", "amount": "TransactionAmt"}
+    roles["entity"] = ["card1", "card1+addr1"]
+    split = Split("IEEE-CIS", rows.filter(day <= 120), rows.filter(day > 120), "isFraud", roles)
+    return split, day.filter(day > 120) > 150
+
+
+def ieee_rows(path: Path) -> Iterator[list[object]]:
+    (_, past, future, _, roles), late = ieee(path)
+    truth = future["isFraud"].filter(late)
     numbers = pl.selectors.numeric() - pl.selectors.by_name("isFraud", roles["id"], roles["time"])
     ours, theirs, flagged = [], [], []
     for seed in SEEDS:
-        entities = ["card1", "card1+addr1"]
-        model = askance.train(past, ignore="isFraud", entity=entities, seed=seed, **roles)
+        model = askance.train(past, ignore="isFraud", seed=seed, **roles)
         scored = model.score(future).filter(late)
         ours.append(scored["score"])
         flagged.append(scored["flagged"].filter(truth == 0).mean())
@@ -166,20 +149,6 @@ def main() -> None:
             "No labels: IEEE-CIS",
             ["Model", "ROC AUC", "Average precision", "Genuine rows flagged"],
             ieee_rows(given.ieee),
-        )
-    if "labelled" in given.only:
-        print_table(
-            "With labels: average precision",
-            ["Set", "Frauds labelled", "Askance", "Gradient boosting"],
-            (
-                [
-                    split.name,
-                    known or "all",
-                    *np.mean([labelled(split, known, s) for s in SEEDS], 0),
-                ]
-                for split in splits
-                for known in (20, None)
-            ),
         )
     if "outliers" in given.only:
         peers = ["scikit-learn forest", "PyOD MCD", "PyOD KNN", "PyOD LOF", "PyOD ECOD"]

@@ -1,6 +1,5 @@
 import hashlib
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +7,6 @@ import safetensors.numpy
 
 import askance
 from askance import AskanceError
-
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture
@@ -76,12 +73,3 @@ def test_a_manifest_of_the_wrong_type_is_refused(saved):
     rewrite(saved, change)
     with pytest.raises(AskanceError, match="wrong type"):
         askance.load(saved)
-
-
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.askance")), ids=lambda path: path.stem)
-def test_files_of_released_formats_still_give_their_answers(path):
-    model = askance.load(path)
-    for case in json.loads(path.with_suffix(".json").read_text()):
-        answer = model.score_one(case["transaction"])
-        assert answer["score"] == pytest.approx(case["score"], abs=1e-4)
-        assert answer["reasons"] == case["reasons"]

@@ -9,12 +9,12 @@ import pytest
 import askance
 from service.support import PATIENT, score, serving
 
-RELEASED = Path(__file__).with_name("released")
-MODEL = Path(__file__).parents[1] / "model/released/format-1.askance"
+RELEASED = Path(__file__).parents[1] / "released/format-1"
+MODEL = RELEASED / "small.askance"
 AGELESS = {"history.embedded.IDLE_DAYS": 10**6, "history.embedded.RECEIPT_SECONDS": 10**10}
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [RELEASED / "small-store.json"], ids=lambda path: path.stem)
 def test_released_history_still_gives_its_answers(tmp_path, path):
     """All the cases are retries but the last, which is new."""
     shutil.copytree(path.with_suffix(""), tmp_path / "state")

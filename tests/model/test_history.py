@@ -9,7 +9,11 @@ from sklearn.metrics import average_precision_score
 
 import askance
 from askance import AskanceError
-from askance.features.reasons import _plural
+from askance.features.batch import events_of
+from askance.features.from_table import TableDecoder
+from askance.features.wording import plural
+from askance.history.seed import Replay
+from askance.tables.table import open_table
 
 ROLES = {"time": "time", "amount": "amount", "entity": ["card", "merchant"], "ignore": "fraud"}
 
@@ -42,17 +46,18 @@ def test_a_burst_is_flagged_with_a_true_count(card_model, calm):
     scored = card_model.score(burst(calm, 40, 61).with_columns(merchant=None))
     assert not scored["flagged"][0]
     assert "7 payments on this card in the last hour" in scored["reasons"][6]
-    assert "at least 33 payments on this card in the last hour" in scored["reasons"][39]
+    assert "40 payments on this card in the last hour" in scored["reasons"][39]
 
 
 def test_an_amount_is_judged_against_the_cards_own(card_model, cards):
     past = cards[0].filter(pl.len().over("card") > 40)
-    usual = past.group_by("card").agg(pl.col("amount").tail(32).median()).sort("amount")
+    usual = past.group_by("card").agg(pl.col("amount").median()).sort("amount")
     (thrifty, small), (lavish, large) = usual.row(0), usual.row(-len(usual) // 10)
     payment = cards[1].row(0, named=True) | {"amount": round(large), "merchant": None}
     answer = card_model.score_one(payment | {"card": thrifty})
     assert answer["flagged"]
-    assert answer["reasons"][0]["text"].endswith(f"times this card's usual {small:.2f}")
+    usual = re.search(r"times this card's usual ([\d.]+)$", answer["reasons"][0]["text"])
+    assert float(usual[1]) == pytest.approx(small, rel=0.1)
     assert not card_model.score_one(payment | {"card": lavish})["flagged"]
 
 
@@ -106,12 +111,17 @@ def test_with_dates_only_a_charge_repeated_on_the_last_day_is_new(cards):
 
 def test_a_statement_with_negative_debits_counts_them_as_spending(cards):
     past, future = (part.with_columns(-pl.col("amount")) for part in cards)
-    signed, plain = askance.train(past, **ROLES), askance.train(cards[0], **ROLES)
-    found, expected = (
-        set(scored["reasons"].str.extract_all(r"[0-9.]+ spent[^|]*days").explode().drop_nulls())
-        for scored in (signed.score(future), plain.score(cards[1]))
-    )
-    assert len(found & expected) > len(expected) / 2
+    signed = askance.train(past, **ROLES)
+    rows = burst(future.head(1), 4, 10).with_columns(card=pl.lit("new"), amount=-50.0)
+    rows = rows.with_columns(amount=pl.Series([-50.0, -50.0, 9000.0, -50.0]))
+    batch = next(TableDecoder(signed.schema, signed.key, open_table(rows)).batches())[1]
+    facts = Replay(2).observe(events_of(signed.schema, batch, batch.times))
+    assert signed.named_values(["card.spend_1h"])(batch, facts).ravel().tolist() == [
+        50,
+        100,
+        100,
+        150,
+    ]
     salary = signed.score_one(future.row(0, named=True) | {"amount": 9000})
     assert "spent" not in str(salary["reasons"])
 
@@ -155,7 +165,8 @@ def test_idle_entities_are_left_out_of_the_model(cards):
     past = cards[0].with_columns(merchant=pl.lit("one"))
     old = past.with_columns(pl.col("time") - timedelta(days=400), card="old-" + pl.col("card"))
     model = askance.train(pl.concat([old, past]), **ROLES | {"entity": "card"})
-    assert len(model.history.seed.keys) == past["card"].n_unique()
+    values = past["category"].n_unique() + past["country"].n_unique() + 1
+    assert len(model.history.seed.keys) == past["card"].n_unique() + values
 
 
 @pytest.mark.parametrize("key", [None, " ", "Guest", "00000"])
@@ -277,7 +288,7 @@ def test_a_date_in_three_columns_is_the_time(cards, clock):
 
 
 def test_counterparts_are_counted_in_plain_english():
-    said = [_plural(2, noun) for noun in ("card", "entity", "gateway", "ip address")]
+    said = [plural(2, noun) for noun in ("card", "entity", "gateway", "ip address")]
     assert said == ["2 cards", "2 entities", "2 gateways", "2 ip addresses"]
 
 
@@ -285,4 +296,4 @@ def test_many_cards_on_one_merchant_are_named(card_model, calm):
     rows = burst(calm, 25, 100).with_columns(card=pl.format("new-{}", "id"), merchant=pl.lit("new"))
     scored = card_model.score(rows)
     assert scored["flagged"][-1]
-    assert re.search(r"25 (payments|different cards) on this merchant", scored["reasons"][-1])
+    assert "24 other payments by first-seen payers of about this size" in scored["reasons"][-1]

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from askance.features.schema import Schema
-from askance.history.record import DAY, Action, Events
+from askance.history.record import DAY, Events
 from askance.kernels.arrays import Array, Floats
 
 # Whole numbers of this size are more likely card numbers than quantities.
@@ -53,15 +53,29 @@ def history_times(schema: Schema, times: Floats) -> Floats:
     return local_times(schema, times) // DAY * DAY if schema.dates_only else times
 
 
-def events_of(schema: Schema, batch: Batch, times: Floats) -> Events:
-    """The batch as history sees it, happening at `times`."""
+def events_of(
+    schema: Schema,
+    batch: Batch,
+    times: Floats,
+    actions: Array | None = None,
+    known_at: Floats | None = None,
+) -> Events:
+    """The batch as history sees it, happening at `times`. By default each row is a new payment,
+    and a label is known at once."""
     rows, times = len(times), history_times(schema, times)
     amounts = batch.numbers[:, 0] * schema.spending_sign if schema.has_amount else np.zeros(rows)
     currencies = np.zeros(rows, np.uint64)
     if schema.has_currency:
         currencies[:] = batch.tokens[:, len(schema.entities)]
-    actions, known_at = np.full(rows, Action.ADD, np.uint8), np.zeros(rows)
-    return Events(times, amounts, currencies, batch.tokens, actions, known_at, schema.tag_hashes)
+    # Zeros are Action.ADD.
+    actions = np.zeros(rows, np.uint8) if actions is None else np.asarray(actions, np.uint8)
+    unset = np.empty(rows)
+    unset.fill(np.nan)
+    delays = unset if schema.risk_delay is None else np.full(rows, schema.risk_delay)
+    known_at = unset if known_at is None else known_at
+    return Events(
+        times, amounts, currencies, batch.tokens, actions, known_at, delays, schema.tag_hashes
+    )
 
 
 @lru_cache(maxsize=4096)

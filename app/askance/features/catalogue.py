@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from askance.features.schema import Schema
-from askance.history.record import DAY, WINDOWS
+from askance.history.record import COUNTERPARTS, DAY, WINDOWS
 
 
 class Kind(IntEnum):
@@ -23,6 +23,8 @@ class Kind(IntEnum):
     HOUR_FOR_ENTITY = 8
     COUNTERPARTS = 9
     NOVELTY = 10
+    CROWD = 11
+    SURGE = 12
 
 
 class Feature(NamedTuple):
@@ -30,6 +32,7 @@ class Feature(NamedTuple):
     field: int  # index in the schema's fields
     entity: int = 0  # index in the schema's entities
     detail: int = 0  # the window of a COUNT, the other entity of COUNTERPARTS, the tag of NOVELTY
+    ring_only: bool = False  # it looks no further than the entity's last 32 payments
 
 
 def own_features(schema: Schema) -> list[Feature]:
@@ -47,13 +50,25 @@ def own_features(schema: Schema) -> list[Feature]:
 
 
 def history_features(schema: Schema) -> list[Feature]:
+    """Those that training gives a model, which stores its own list.
+
+    A payer's pace is its own doing. A venue's is its customers', and so it is evidence only against
+    a payment that resembles what is odd about it.
+    """
     first, entities = len(schema.numeric), range(len(schema.entities))
-    windows = [at for at, span in enumerate(WINDOWS) if span >= DAY or not schema.dates_only]
+    spans = enumerate(WINDOWS[:COUNTERPARTS])
+    windows = [at for at, span in spans if span >= DAY or not schema.dates_only]
     features = []
     for entity in entities:
         field = first + entity
         if schema.has_amount:
             features.append(Feature(Kind.AMOUNT_FOR_ENTITY, 0, entity))
+        if entity in schema.venues:
+            features.append(Feature(Kind.CROWD, field, entity))
+            if schema.has_amount:
+                features.append(Feature(Kind.SURGE, field, entity, max(windows[0], 1)))
+            continue
+        if schema.has_amount:
             features.append(Feature(Kind.SPEND, field, entity, windows[0]))
         features += [Feature(Kind.COUNT, field, entity, window) for window in windows]
         if not schema.dates_only:
@@ -62,6 +77,6 @@ def history_features(schema: Schema) -> list[Feature]:
         others = [other for other in entities if other != entity]
         features += [Feature(Kind.COUNTERPARTS, field, entity, other) for other in others]
     for tag in range(len(schema.tags)):
-        if tag >= len(entities) or len(entities) > 1:
+        if tag >= len(entities) or set(entities) - {tag, *schema.venues}:
             features.append(Feature(Kind.NOVELTY, first + tag, detail=tag))
     return features

@@ -1,4 +1,4 @@
-"""Features of a transaction against its entities' own past."""
+"""Evidence from a transaction's entities' own past."""
 
 import math
 from dataclasses import dataclass
@@ -9,16 +9,13 @@ import numpy as np
 
 from askance.errors import require
 from askance.features.batch import Batch, local_times
-from askance.features.catalogue import Kind, history_features
+from askance.features.catalogue import Feature, Kind, own_features
 from askance.features.population import PER_NAT, Population, hour_of
 from askance.features.schema import Schema
-from askance.history.record import MEASURES, MOST_TAGS, WINDOWS
+from askance.history.record import COUNTERPARTS, CROWD, DAY, HOUR, MEASURES, RING
 from askance.kernels.arrays import Array, Floats, Ints, freeze, require_shape
 from askance.kernels.compiled import kernel, step
 
-# An entity's own habits replace the population's over this many active days. Fraud that runs for
-# a week must not have taught them by its end.
-_TRUSTED_DAYS = 28
 # The population weighs as this many of an entity's own amounts, and of its own times of day.
 _PRIOR_AMOUNTS, _PRIOR_HOURS = 3, 5
 # A sum of amounts runs above their count times their median.
@@ -30,22 +27,67 @@ WIDE = 5.0
 _SHORT_WINDOWS, _BURST = 2, math.log(3)
 # Spend largely repeats what counts and amounts have said.
 _SPEND_WEIGHT = 0.5
+# A large usual amount is an established one after this many active days.
+_ESTABLISHED_DAYS = 7
+# An amount starts to be odd at this factor from the usual one, or among this share of the smallest.
+_ODD_SIZE, _SMALLEST_SHARE = math.log(4), 0.05
+# A category value spreads only among this many entities. Counts of them overstate a small share.
+_FEWEST_USERS, _USERS_MARGIN = 5, 0.15
+
+_ENTITY = np.dtype(
+    [
+        ("measures", "f8", MEASURES),
+        ("overspend", "f8"),
+        ("telling", "f8"),
+        ("trusted_days", "f8"),
+        ("venue", "f8"),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Habits:
-    """What training found usual for each kind of entity."""
+    """A model's features of history, and what training found usual for each kind of entity."""
 
+    features: Ints  # a row for each `Feature`
     measures: Floats  # (entities, MEASURES): log1p of the median
     overspend: Floats  # (entities,): how far above its usual amount one payment in ten is
     telling: Floats  # (entities,): 0 to 1, how well its usual amount predicts the next one
+    trusted_days: Floats  # (entities,): active days over which its habits replace the population's
+    # An entity's usual amount begins to outrank the population's at the first, and fully does at
+    # the second: logs of multiples of the population's.
+    lavish: Floats
+    users: Floats  # (tags,): entities that use the field's commonest value in a day; 0 if unknown
 
     def __post_init__(self) -> None:
         freeze(self)
-        require_shape(self.measures, len(self.overspend), MEASURES)
-        require_shape(self.overspend, len(self.overspend))
-        require_shape(self.telling, len(self.overspend))
-        require((self.overspend > 0).all(), "a spread is not positive")
+        entities = len(self.overspend)
+        require_shape(self.features, len(self.features), len(Feature._fields), dtype=np.int64)
+        require_shape(self.measures, entities, MEASURES)
+        for each in (self.overspend, self.telling, self.trusted_days):
+            require_shape(each, entities)
+        require_shape(self.lavish, 2)
+        require_shape(self.users, len(self.users))
+        positive = (self.overspend > 0).all() and (self.trusted_days > 0).all()
+        require(positive and self.lavish[0] < self.lavish[1], "a spread is not positive")
+
+    @cached_property
+    def catalogue(self) -> list[Feature]:
+        return [Feature(Kind(kind), *rest) for kind, *rest in self.features.tolist()]
+
+    def require_fit(self, schema: Schema) -> None:
+        entities = len(schema.entities)
+        details = {Kind.COUNTERPARTS: entities, Kind.NOVELTY: len(schema.tags)}
+        require_shape(self.overspend, entities)
+        require_shape(self.users, len(schema.tags))
+        for kind, field, entity, detail, _ in self.catalogue:
+            require(
+                kind >= Kind.AMOUNT_FOR_ENTITY
+                and 0 <= field < len(schema.fields)
+                and 0 <= entity < entities
+                and 0 <= detail < details.get(kind, COUNTERPARTS),
+                "a feature does not fit the fields",
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +96,31 @@ class HabitFeatures:
     habits: Habits
 
     def fill(self, batch: Batch, times: Floats, facts: Array, features: Floats) -> None:
-        """Fill the last columns of `features`, whose first columns the population has filled."""
+        """Fill the last columns of `features`, whose first columns the population has filled.
+
+        Those are revised where history knows better: a large amount that is its payer's habit, or
+        a rare value that has spread.
+        """
         local = local_times(self.population.schema, times)
         _fill(batch.numbers, local, facts, features, *self._tables)
 
     @cached_property
-    def _tables(self) -> tuple[Ints, Array, Floats, Floats, Floats, float]:
-        schema: Schema = self.population.schema
-        hours = self.population.hours
+    def _tables(self) -> tuple[Ints, Array, Floats, Floats]:
+        schema, habits, hours = self.population.schema, self.habits, self.population.hours
+        kinds = np.zeros(len(schema.entities), _ENTITY)
+        kinds["venue"][list(schema.venues)] = 1
+        for name in ("measures", "overspend", "telling", "trusted_days"):
+            kinds[name] = getattr(habits, name)
+        own = own_features(schema)
+        rarities = {field: at for at, (kind, field, *_) in enumerate(own) if kind == Kind.RARITY}
+        columns = [rarities.get(len(schema.numeric) + tag, -1) for tag in range(len(schema.tags))]
+        near_hours = hours + np.roll(hours, 1) + np.roll(hours, -1)
+        usual_amount = self.population.usual_amount if schema.has_amount else 0.0
         return (
-            np.array(history_features(schema), np.int64),
-            schema.tag_hashes,
-            self.habits.measures,
-            np.column_stack([self.habits.overspend, self.habits.telling]),
-            hours + np.roll(hours, 1) + np.roll(hours, -1),
-            self.population.usual_amount,
+            habits.features.copy(),
+            kinds,
+            np.column_stack([columns, habits.users]),
+            np.concatenate([near_hours, habits.lavish, [usual_amount, schema.spending_sign]]),
         )
 
 
@@ -79,66 +131,170 @@ def _fill(
     facts: Array,
     features: Floats,
     layout: Ints,
-    tags: Array,
-    measures: Floats,
-    amounts: Floats,
-    near_hours: Floats,
-    usual_amount: float,
+    kinds: Array,
+    tags: Floats,
+    population: Floats,
 ) -> None:
-    first = features.shape[1] - len(layout)
+    near_hours, lavish = population[:24], population[24:26]
+    usual_amount, sign = population[26], population[27]
+    first, spread = features.shape[1] - len(layout), np.empty(len(tags))
     for row in range(len(features)):
+        pasts, size = facts[row], abs(numbers[row, 0]) if usual_amount else 0.0
+        # The population's feature is the amount in its currency's unit.
+        everyone = usual_amount * abs(size / features[row, 0]) if size > 0 else np.nan
+        _revise_rarities(pasts[0], tags, features[row], spread)
+        if size > 0:
+            features[row, 0] /= _lift(pasts, -1, everyone, lavish)
         for index in range(len(layout)):
             kind, entity, detail = layout[index, 0], layout[index, 2], layout[index, 3]
-            past, evidence = facts[row, entity], 0.0
+            past, usual, ring_only = pasts[entity], kinds[entity], layout[index, 4] != 0
+            evidence = 0.0
             if kind == Kind.NOVELTY:
-                for other in range(facts.shape[1]):
-                    evidence = max(evidence, novelty(facts[row, other], tags[detail]))
+                for other in range(len(pasts)):
+                    if detail >= len(pasts) or not kinds[other].venue:
+                        evidence = max(evidence, _novelty(pasts[other], detail, ring_only))
+                evidence -= spread[detail]
             elif not past.known:
                 pass
-            elif kind == Kind.COUNT or kind == Kind.COUNTERPARTS:
-                measure = detail if kind == Kind.COUNT else len(WINDOWS) + detail
-                evidence = _excess(past.measures[measure], past, measure, measures[entity])
-                if measure < _SHORT_WINDOWS:
-                    evidence += max(evidence - _BURST, 0.0)
+            elif kind == Kind.COUNT:
+                evidence = _excess(past.counts[detail] - 1.0, past, detail, usual, ring_only)
+                evidence = _burst(evidence) if detail < _SHORT_WINDOWS else evidence
+            elif kind == Kind.COUNTERPARTS:
+                others = past.distinct[detail] - 1.0 * pasts[detail].known
+                evidence = _excess(others, past, COUNTERPARTS + detail, usual, ring_only)
             elif kind == Kind.GAP:
-                if past.gap < WINDOWS[1]:
-                    evidence = PER_NAT / 4 * np.log(WINDOWS[1] / max(past.gap, 1.0))
+                if past.gap < HOUR:
+                    evidence = PER_NAT / 4 * np.log(HOUR / max(past.gap, 1.0))
+                    evidence -= 0.0 if ring_only else PER_NAT * _habit(past, 1, usual)
             elif kind == Kind.HOUR_FOR_ENTITY:
                 share = near_hours[hour_of(local[row])]
                 own = (past.near_hour + _PRIOR_HOURS * share) / (past.timed + _PRIOR_HOURS)
                 evidence = PER_NAT * np.log(share / own)
-            elif past.compared and abs(numbers[row, 0]) > 0:
-                # The population's feature is the amount in its currency's unit.
-                everyone = usual_amount * abs(numbers[row, 0] / features[row, 0])
-                weight = past.compared / (past.compared + _PRIOR_AMOUNTS)
-                usual = everyone * (past.usual / everyone) ** weight
-                if kind == Kind.AMOUNT_FOR_ENTITY:
-                    overspend, telling = amounts[entity, 0], amounts[entity, 1]
-                    over = max(abs(numbers[row, 0]) / max(usual, past.large / WIDE) - 1, 0.0)
-                    over /= overspend
-                    evidence = telling * weight * _AMOUNT_KNEE * np.arcsinh(over / _AMOUNT_KNEE)
-                else:
-                    unit = max(usual, everyone) * _MEAN_OVER_MEDIAN
-                    for window in range(detail, len(WINDOWS)):
-                        excess = _excess(past.spend[window] / unit, past, window, measures[entity])
-                        evidence = max(evidence, _SPEND_WEIGHT * excess)
+            elif kind == Kind.CROWD:
+                evidence = _crowd(past, usual)
+            elif not size > 0:
+                pass
+            elif kind == Kind.SURGE:
+                evidence = _burst(_excess(past.counts[detail] - 1.0, past, detail, usual, False))
+                evidence *= _oddness(pasts) if evidence > 0 else 0.0
+            elif kind == Kind.SPEND:
+                own = max(numbers[row, 0] * sign, 0.0)
+                evidence = _spend(past, detail, own, everyone, usual, ring_only)
+            else:
+                lift = _lift(pasts, entity, everyone, lavish) if usual.venue else 1.0
+                evidence = _overspend(past, size / lift, everyone, usual, ring_only)
             features[row, first + index] = max(evidence, 0.0)
 
 
 @step
-def _excess(value: float, past: Any, measure: int, population: Floats) -> float:
-    if value == 0:
-        return 0.0
-    trust = min(past.days / _TRUSTED_DAYS, 1.0)
-    habit = trust * past.habit[measure] + (1 - trust) * population[measure]
-    return float(np.log(1.0 + value) - habit)
+def _habit(past: Any, measure: int, usual: Any) -> float:
+    trust = min(past.days / usual.trusted_days, 1.0)
+    return float(trust * past.habit[measure] + (1 - trust) * usual.measures[measure])
 
 
 @step
-def novelty(past: Any, tag: int) -> float:
-    """Evidence from a new value, by how seldom this entity meets one."""
-    for slot in range(MOST_TAGS):
-        told = past.tags[slot]
-        if told.field == tag and told.new:
-            return float(PER_NAT * np.log((told.seen + 1.0) / (told.novel + 1.0)))
+def _excess(value: float, past: Any, measure: int, usual: Any, ring_only: bool) -> float:
+    if value <= 0:
+        return 0.0
+    if not ring_only:
+        return float(np.log(1.0 + value) - _habit(past, measure, usual))
+    trust = min(past.days / usual.trusted_days, 1.0)
+    habit = trust * min(past.habit[measure], math.log(1 + RING))
+    return float(np.log(1.0 + min(value, RING)) - habit - (1 - trust) * usual.measures[measure])
+
+
+@step
+def _burst(excess: float) -> float:
+    return excess + max(excess - _BURST, 0.0)
+
+
+@step
+def _crowd(past: Any, usual: Any) -> float:
+    """Strangers who pay alike, and the more so if they pay less than the venue's customers do."""
+    if not past.stranger:
+        return 0.0
+    evidence = _burst(max(_excess(1.0 * past.crowd, past, CROWD, usual, False), 0.0))
+    if past.compared and past.ratio < np.exp(-_ODD_SIZE):
+        smaller = past.rank + 1 / (past.compared + 1)
+        evidence += PER_NAT * max(np.log(_SMALLEST_SHARE / smaller), 0.0)
+    return evidence
+
+
+@step
+def _oddness(pasts: Array) -> float:
+    """From 0 to 1: how far the amount is from the usual one of every entity that has one."""
+    nearest = np.inf
+    for past in pasts:
+        if past.compared and not (past.age < DAY):
+            nearest = min(nearest, abs(np.log(past.ratio)))
+    return min(max(nearest / _ODD_SIZE - 1, 0.0), 1.0) if nearest < np.inf else 0.0
+
+
+@step
+def _own_usual(past: Any, everyone: float, ring_only: bool) -> tuple[float, float]:
+    """The entity's usual amount, shrunk toward the population's, and its own weight in that."""
+    compared = 1.0 * past.recent_compared if ring_only else 1.0 * past.compared
+    if not compared:
+        return everyone, 0.0
+    weight = compared / (compared + _PRIOR_AMOUNTS)
+    own = past.recent_usual if ring_only else past.usual
+    return everyone * (own / everyone) ** weight, weight
+
+
+@step
+def _overspend(past: Any, size: float, everyone: float, usual: Any, ring_only: bool) -> float:
+    own, weight = _own_usual(past, everyone, ring_only)
+    if not weight:
+        return 0.0
+    large = past.recent_large if ring_only else past.large
+    over = max(size / max(own, large / WIDE) - 1, 0.0) / usual.overspend
+    return float(usual.telling * weight * _AMOUNT_KNEE * np.arcsinh(over / _AMOUNT_KNEE))
+
+
+@step
+def _spend(
+    past: Any, shortest: int, this: float, everyone: float, usual: Any, ring_only: bool
+) -> float:
+    own, weight = _own_usual(past, everyone, ring_only)
+    unit, evidence = max(own, everyone) * _MEAN_OVER_MEDIAN, 0.0
+    for window in range(shortest, COUNTERPARTS if weight else 0):
+        earlier = (past.spend[window] - this) / unit
+        if ring_only and past.counts[window] > RING + 1:
+            earlier *= RING / (past.counts[window] - 1)
+        excess = _excess(earlier, past, window, usual, ring_only)
+        excess += np.log((1 + earlier) / (1 + RING)) if ring_only and earlier > RING else 0.0
+        evidence = max(evidence, _SPEND_WEIGHT * excess)
+    return evidence
+
+
+@step
+def _lift(pasts: Array, without: int, everyone: float, lavish: Floats) -> float:
+    """The factor by which an established habit of large amounts raises the standard."""
+    lift = 0.0
+    for entity in range(len(pasts)):
+        past = pasts[entity]
+        if entity != without and past.compared and past.usual > everyone:
+            above = np.log(past.usual / everyone)
+            rare = min(max((above - lavish[0]) / (lavish[1] - lavish[0]), 0.0), 1.0)
+            established = min(min(1.0 * past.days, past.compared) / _ESTABLISHED_DAYS, 1.0)
+            lift = max(lift, above * rare * established**2)
+    return float(np.exp(lift)) if lift else 1.0
+
+
+@step
+def _revise_rarities(facts: Any, tags: Floats, features: Floats, spread: Floats) -> None:
+    """`spread` gets how much less rare each value has become since training."""
+    for tag in range(len(tags)):
+        spread[tag], column, users = 0.0, int(tags[tag, 0]), facts.value_users[tag]
+        if tags[tag, 1] and column >= 0 and users >= _FEWEST_USERS:
+            rarity = PER_NAT * max(np.log(tags[tag, 1] / users), 0.0)
+            spread[tag] = max(features[column] - rarity - min(rarity, _USERS_MARGIN), 0.0)
+            features[column] -= spread[tag]
+
+
+@step
+def _novelty(past: Any, tag: int, ring_only: bool) -> float:
+    """By how seldom this entity meets a new value. One stays new for a day."""
+    if past.new[tag] or (past.known and not ring_only and past.known_for[tag] < DAY):
+        return float(PER_NAT * np.log((past.seen[tag] + 1.0) / (past.novel[tag] + 1.0)))
     return 0.0

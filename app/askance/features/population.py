@@ -116,7 +116,7 @@ def _fill(
             kind, field, evidence = layout[index, 0], layout[index, 1], np.nan
             if kind == Kind.RARITY:
                 if not missing[row, field]:
-                    at = _find(known, tokens[row, field - numeric])
+                    at = find_token(known, tokens[row, field - numeric])
                     count = counts_and_units[at, 0] - own if at >= 0 else 0.0
                     evidence = PER_NAT * np.log((layout[index, 2] + 0.5) / (count + 0.5))
             elif not np.isnan(local[row]):
@@ -125,7 +125,7 @@ def _fill(
             features[row, index] = evidence
 
         if currency >= 0 and tokens[row, currency] != ABSENT:
-            at, unit = _find(known, tokens[row, currency]), 1.0
+            at, unit = find_token(known, tokens[row, currency]), 1.0
             if at >= 0:
                 unit = counts_and_units[at, 1]
             elif abs(features[row, 0]) > usual_amount:
@@ -146,6 +146,6 @@ def weekday_of(local: float) -> int:
 
 
 @step
-def _find(known: Array, token: int) -> int:
+def find_token(known: Array, token: int) -> int:
     at = count_below(known, token)
     return at if at < len(known) and known[at] == token else -1

@@ -3,25 +3,23 @@
 Sentences name fields and quote quantities, but never the text of a key or a category.
 """
 
-import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 from askance.features.batch import local_times
 from askance.features.catalogue import Feature, Kind
-from askance.features.habits import WIDE
+from askance.features.named import named_by_fact
+from askance.features.named_reasons import named_sentence
 from askance.features.population import Population
 from askance.features.scaling import Scaler
-from askance.features.schema import Field, words
-from askance.history.record import DAY, PLACEHOLDER, RING, WINDOWS
+from askance.features.schema import Field
+from askance.features.wording import money, noun, number, percent, told_apart
+from askance.history.record import COUNTERPARTS, DAY
 from askance.kernels.arrays import Array, Floats
 
-_SPANS = ("in the last minute", "in the last hour", "in the last 24 hours", "in the last 7 days")
+# An hour or a day is worth a mention below this share of an average one's payments.
+_SELDOM = 0.7
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_NAME_NOISE = frozenset(("id", "key", "number", "num", "no", "name", "hash", "token", "uuid"))
 
 
 @dataclass(slots=True)
@@ -40,118 +38,123 @@ class Case:
         """None if there is nothing worth saying."""
         return _WRITERS[feature.kind](self, feature)
 
-    def _quantity(self, feature: Feature) -> str:
+    def _quantity(self, feature: Feature) -> str | None:
         field, value = self._field(feature), self.numbers[feature.field]
         low, usual, high = (self.scaler.quantile(feature.field, at) for at in (0.01, 0.5, 0.99))
-        judged = self.features.item(feature.field)
         if field.role == "boolean":
             shown = f"{field.name} is {'true' if value else 'false'}"
-            return shown + (_IN_COMBINATION if value == usual else ", which it usually is not")
-        show = _money if field.role == "amount" else _number
-        shown = f"{field.name} is {show(value)}"
-        in_currency = judged != value
+            if value not in (self.scaler.quantile(feature.field, at) for at in (0.25, 0.75)):
+                return f"{shown}, which it usually is not"
+            return None
+        priced = self.population.schema.has_currency and self.population.priced[feature.field]
+        judged = self.features.item(feature.field) if priced else value
+        show = money if field.role == "amount" else number
+        shown, in_currency = f"{field.name} is {show(value)}", judged != value
         if not low <= judged <= high:
             side = "above" if judged > high else "below"
             if in_currency:
                 return f"{shown}, {side} the usual range for its currency"
+            if not (texts := told_apart(show, value, low, high)):
+                return f"{shown}, just {side} its narrow usual range"
+            shown = f"{field.name} is {texts[0]}"
             if low == high:
-                return f"{shown}, where it is nearly always {show(usual)}"
-            return f"{shown}, {side} the usual range of {show(low)} to {show(high)}"
+                return f"{shown}, where it is nearly always {texts[1]}"
+            return f"{shown}, {side} the usual range of {texts[1]} to {texts[2]}"
         low, high = (self.scaler.quantile(feature.field, at) for at in (0.1, 0.9))
         if low <= judged <= high:
-            return shown + _IN_COMBINATION
-        context = " for its currency" if in_currency else f"; the median is {show(usual)}"
-        return f"{shown}, which is {'high' if judged > high else 'low'}{context}"
+            return f"{shown}, which is unusual alongside the other fields"
+        side = "high" if judged > high else "low"
+        if in_currency or not (texts := told_apart(show, value, usual)):
+            return f"{shown}, which is {side}{' for its currency' * in_currency}"
+        return f"{field.name} is {texts[0]}, which is {side}; the median is {texts[1]}"
 
-    def _rarity(self, feature: Feature) -> str:
+    def _rarity(self, feature: Feature) -> str | None:
         population = self.population
         count = population.count(self.tokens[feature.field - len(self.numbers)])
         name = self._field(feature).name
         if not count:
             return f"this {name} was never seen in training, so it counts as rare"
+        if count > _SELDOM * population.commonest[feature.field]:
+            return None
         return f"this {name} was in {count:,} of {population.rows:,} training payments"
 
-    def _hour(self, feature: Feature) -> str:
+    def _hour(self, feature: Feature) -> str | None:
         hour = int(self._local_time // 3600 % 24)
-        share = _percent(self.population.hours[hour])
+        if self.population.hours[hour] > _SELDOM / 24:
+            return None
+        share = percent(self.population.hours[hour])
         zone = self.population.schema.timezone
         return f"{share} of payments are made from {hour:02}:00 to {hour:02}:59 {zone}"
 
-    def _weekday(self, feature: Feature) -> str:
+    def _weekday(self, feature: Feature) -> str | None:
         day = int(self._local_time // DAY + 3) % 7
-        return f"{_percent(self.population.weekdays[day])} of payments are on a {_WEEKDAYS[day]}"
+        if self.population.weekdays[day] > _SELDOM / 7:
+            return None
+        return f"{percent(self.population.weekdays[day])} of payments are on a {_WEEKDAYS[day]}"
 
     def _amount_for_entity(self, feature: Feature) -> str | None:
-        past, amount = self.facts[feature.entity], self._spent
-        times = abs(amount) / float(past["usual"])
-        if times < 1.5:
-            return None
-        back = "credit" if self.population.schema.negative_debits else "refund"
-        shown = _money(amount) if amount > 0 else f"a {back} of {_money(-amount)}"
-        factor = f"{times:.1f}" if times < 10 else _number(round(min(times, 1e300)))
-        usual = "usual" if past["compared"] > 1 else "previous"
-        owner = f"this {self._noun(feature.entity)}'s"
-        said = f"{shown} is {factor} times {owner} {usual} {_money(past['usual'])}"
-        if self.population.schema.has_currency and past["compared"] < min(past["lifetime"], RING):
-            said += " in this currency"
-        if past["large"] > WIDE * past["usual"]:
-            said += f", though some were {_money(past['large'])} or more"
-        return said
+        return self._named(feature, "ratio") if self.facts[feature.entity]["ratio"] >= 1.5 else None
 
-    def _count(self, feature: Feature) -> str:
-        past = self.facts[feature.entity]
-        count = int(past["measures"][feature.detail]) + 1
-        where = self._on(feature, feature.detail)
-        return f"{self._at_least(past, feature.detail)}{count} payments {where}"
+    def _count(self, feature: Feature) -> str | None:
+        several = self.facts[feature.entity]["counts"][feature.detail] > 1
+        return self._named(feature, "counts", feature.detail) if several else None
+
+    _surge = _count
+
+    def _crowd(self, feature: Feature) -> str | None:
+        return self._named(feature, "crowd" if self.facts[feature.entity]["crowd"] else "rank")
 
     def _spend(self, feature: Feature) -> str | None:
+        spend = self.facts[feature.entity]["spend"][:COUNTERPARTS].tolist()
+        # The shortest window that holds most of what else was spent in the week.
+        half = (spend[-1] + max(self._spent, 0)) / 2
+        window = next(
+            (at for at in range(feature.detail, len(spend)) if spend[at] >= half), feature.detail
+        )
+        return self._named(feature, "spend", window)
+
+    def _gap(self, feature: Feature) -> str | None:
+        return self._named(feature, "gap")
+
+    def _hour_for_entity(self, feature: Feature) -> str | None:
         past = self.facts[feature.entity]
-        spend = past["spend"].tolist()
-        # The shortest window that holds most of the week's spend.
-        window = next(at for at in range(feature.detail, len(spend)) if spend[at] >= spend[-1] / 2)
-        spent, where = spend[window] + max(self._spent, 0), self._on(feature, window)
-        if math.isinf(spent):
+        # By chance, one in eight is near.
+        if past["timed"] < 12 or past["near_hour"] > past["timed"] / 16:
             return None
-        return f"{self._at_least(past, window)}{_money(spent)} spent {where}"
-
-    def _gap(self, feature: Feature) -> str:
-        seconds = round(self.facts[feature.entity]["gap"])
-        ago = _plural(seconds, "second") if seconds < 120 else _plural(seconds // 60, "minute")
-        return f"the previous payment on this {self._noun(feature.entity)} was {ago} earlier"
-
-    def _hour_for_entity(self, feature: Feature) -> str:
-        past = self.facts[feature.entity]
+        owner = noun(self.population.schema.entities[feature.entity].columns[-1])
         return (
             f"{past['near_hour'] or 'none'} of {past['timed']} earlier payments on this "
-            f"{self._noun(feature.entity)} came near this time of day"
+            f"{owner} came near this time of day"
         )
 
     def _counterparts(self, feature: Feature) -> str | None:
-        past = self.facts[feature.entity]
-        count = past["measures"].item(len(WINDOWS) + feature.detail)
-        count += self.tokens.item(feature.detail) > PLACEHOLDER
-        if count < 2:
-            return None
-        others = _plural(count, f"different {self._noun(feature.detail)}")
-        return f"{self._at_least(past, -1)}{others} {self._on(feature, -1)}"
+        several = self.facts[feature.entity]["distinct"][feature.detail] > 1
+        return self._named(feature, "distinct", feature.detail) if several else None
 
-    def _novelty(self, feature: Feature) -> str:
+    def _novelty(self, feature: Feature) -> str | None:
+        schema, tag = self.population.schema, feature.detail
+        meetings = [
+            ((int(past["seen"][tag]) + 1) / (int(past["novel"][tag]) + 1), entity)
+            for entity, past in enumerate(self.facts)
+            if past["known"]
+            and (past["new"][tag] or past["known_for"][tag] < DAY)
+            and (tag >= len(self.facts) or entity not in schema.venues)
+        ]
+        if not meetings:
+            return None
+        return self._named(feature._replace(entity=max(meetings)[1]), "known_for", tag)
+
+    def _named(self, feature: Feature, fact: str, detail: int = 0) -> str | None:
         schema = self.population.schema
-        tag = schema.tag_hashes[feature.detail]
-        _, entity = max(
-            ((seen + 1) / (novel + 1), entity)
-            for entity, tags in enumerate(self.facts["tags"].tolist())
-            for field, seen, novel, new in tags
-            if new and field == tag
-        )
-        is_entity = feature.detail < len(schema.entities)
-        what = self._noun(feature.detail) if is_entity else self._field(feature).name
-        how = "has not appeared lately on" if self.facts[entity]["forgetful"] else "is new to"
-        return f"this {what} {how} this {self._noun(entity)}"
+        named = named_by_fact(schema)[fact, feature.entity, detail]
+        value = self.facts[feature.entity][fact]
+        value = value.item(detail) if value.ndim else value.item()
+        return named_sentence(schema, named, value, self.facts, self._spent)
 
     @property
     def _spent(self) -> float:
-        return self.numbers[0] * self.population.schema.spending_sign
+        schema = self.population.schema
+        return self.numbers[0] * schema.spending_sign if schema.has_amount else 0.0
 
     @property
     def _local_time(self) -> float:
@@ -160,47 +163,7 @@ class Case:
     def _field(self, feature: Feature) -> Field:
         return self.population.schema.fields[feature.field]
 
-    def _noun(self, entity: int) -> str:
-        return _noun(self.population.schema.entities[entity].columns[-1])
 
-    def _on(self, feature: Feature, window: int) -> str:
-        same_day = self.population.schema.dates_only and WINDOWS[window] == DAY
-        span = "on the same day" if same_day else _SPANS[window]
-        return f"on this {self._noun(feature.entity)} {span}"
-
-    @staticmethod
-    def _at_least(past: Any, window: int) -> str:
-        return "at least " if past["complete"] < WINDOWS[window] else ""
-
-
-_IN_COMBINATION = ", which is unusual alongside the other fields"
 _WRITERS: dict[Kind, Callable[[Case, Feature], str | None]] = {
     kind: getattr(Case, f"_{kind.name.lower()}") for kind in Kind
 }
-
-
-@lru_cache(maxsize=64)
-def _noun(column: str) -> str:
-    """CUSTOMER_ID is "customer"."""
-    return " ".join(word for word in words(column) if word not in _NAME_NOISE) or column
-
-
-def _number(value: float) -> str:
-    # Long numbers are rounded: one may be a phone or card number sent in the wrong field.
-    if 1e7 <= abs(value) < 1e12:
-        return f"{value / 1e6:.4g} million" if abs(value) < 1e9 else f"{value / 1e9:.4g} billion"
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
-
-
-def _money(value: float) -> str:
-    return f"{value:.2f}" if abs(value) < 1e8 and not 0 < abs(value) < 0.01 else _number(value)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-
-
-def _plural(count: int, noun: str) -> str:
-    if count != 1:
-        noun = re.sub(r"(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith("s") else "s")
-    return f"{count} {noun}"

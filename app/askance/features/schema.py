@@ -45,8 +45,10 @@ class Schema:
     dates_only: bool = False
     negative_debits: bool = False  # as on a bank statement, where spending is below zero
     key_id: str = ""  # names the secret that hashed the tokens, without revealing it
-    placeholders: tuple[int, ...] = ()  # tokens of keys too dominant to be one entity
+    placeholders: tuple[int, ...] = ()  # tokens of dominant keys that stand for nobody
     id_inferred: bool = False  # then other values under one id are other payments, not a mistake
+    venues: tuple[int, ...] = ()  # the entities that serve many unrelated payers, as merchants do
+    risk_delay: float | None = None  # seconds until a payment is settled, if history reads its risk
 
     def __post_init__(self) -> None:
         roles = [ROLES.index(field.role) for field in self.fields]
@@ -61,6 +63,8 @@ class Schema:
             self.having("time") or not self.entities,
             "history needs to know when each payment happened; name that column with --time",
         )
+        require({*self.venues} <= {*range(len(self.entities))}, "a venue is not an entity")
+        require(0 <= (self.risk_delay or 0) < np.inf, "the label delay is malformed")
         zone_named(self.timezone)
 
     def having(self, *roles: Role) -> tuple[Field, ...]:

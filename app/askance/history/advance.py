@@ -1,177 +1,174 @@
-"""Applying a run of payments to stored records: bytes in, facts and bytes out.
+"""Applying a run of events to stored records: bytes in, facts and bytes out."""
 
-A stored record is a bitmap of its non-zero 8-byte words, then those words. An entity seen once
-takes about a tenth of the space of a full one.
-"""
-
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
-from askance.history.record import FACTS, PLACEHOLDER, RECORD, Events, observe
-from askance.kernels.arrays import Array, Bools, Ints
-from askance.kernels.compiled import kernel, step
-from askance.kernels.simd import count_bits, lowest_bit
+from askance.history.counterparts import MEETING
+from askance.history.packing import DamagedRecordError, compress, expand, unpack
+from askance.history.record import (
+    ALL_LABELS,
+    BINS,
+    CAPACITY,
+    FACTS,
+    PLACEHOLDER,
+    RECORD,
+    Action,
+    Events,
+)
+from askance.history.update import Workspace, amount_of, apply_label, apply_payment
+from askance.history.windows import find_payment, may_have_left_ring
+from askance.kernels.arrays import Array, Bools, Bytes, Floats, Ints
+from askance.kernels.compiled import kernel
 
-_WORDS = RECORD.itemsize // 8
-_BITMAP = -(-_WORDS // 64)
-# More entities than any round of the service holds, so requests never meet a thread.
-_WORTH_THREADS = 4096
+__all__ = ["Advance", "DamagedRecordError", "held", "unpack"]
 
-
-class DamagedRecordError(Exception):
-    """Stored bytes are not a record."""
+_SIZE = RECORD.itemsize
 
 
 class Advance:
-    """One run of payments, in order of arrival. `keys` are the entities whose records it needs."""
+    """One run of events, in order of arrival. `keys` name the records that it needs: its entities',
+    its category values' and that of all labels. Each takes 10 kB while it is applied."""
 
     def __init__(self, events: Events, entities: int) -> None:
         self._events, self._entities = events, entities
-        keys, self._first, self._following = _group(events.tokens, events.times, entities)
+        keys, self._places = _group(
+            events.tokens, events.times, events.actions, events.delays, len(events.tags)
+        )
         self.keys: list[int] = keys.tolist()
+
+    def entity_keys(self) -> set[int]:
+        """Those of `keys` that are entities', and not shared by unrelated payments."""
+        return {*self._events.tokens[:, : self._entities].ravel().tolist()} & {*self.keys}
 
     def apply(
         self, stored: Sequence[bytes], wanted: Bools | None = None
-    ) -> tuple[Array, list[bytes]]:
-        """Facts of shape (rows, entities), and the new records. `b""` stands for no record.
+    ) -> tuple[Array, list[bytes | None]]:
+        """Facts of shape (rows, entities), and the new records, with None for the unchanged.
 
-        With `wanted`, the facts are of those rows only.
+        `b""` stands for no record. With `wanted`, the facts are of those rows only.
         """
-        rows = len(self._events.times) if wanted is None else int(wanted.sum())
-        places = np.arange(rows) if wanted is None else np.where(wanted, wanted.cumsum() - 1, -1)
-        facts = np.zeros((rows, self._entities), FACTS)
-        if len(stored) < _WORTH_THREADS:
-            return facts, self._records(stored, self._first, facts, places)
-        # Entities are independent, and a long run spends its time waiting for memory.
-        size = _WORTH_THREADS // 2
-
-        def part(start: int) -> list[bytes]:
-            end = start + size
-            return self._records(stored[start:end], self._first[start:end], facts, places)
-
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            return facts, [*chain.from_iterable(pool.map(part, range(0, len(stored), size)))]
-
-    def _records(
-        self, stored: Sequence[bytes], first: Ints, facts: Array, places: Ints
-    ) -> list[bytes]:
-        joined = np.frombuffer(b"".join(stored), np.uint8)
-        lengths = np.fromiter(map(len, stored), np.int64, len(stored))
-        words, ends = _advance(
-            joined, lengths, first, self._following, facts, places, *self._events
+        if wanted is None:
+            facts, wanted = np.zeros((len(self._places), self._entities), FACTS), _EVERY_ROW
+        else:
+            facts = np.zeros((np.count_nonzero(wanted), self._entities), FACTS)
+        if not self.keys:
+            return facts, []
+        packed, ends, changed = _advance(
+            *_joined(stored, len(self.keys)), self._places, facts, wanted, *self._events
         )
         if not len(ends):
             raise DamagedRecordError
-        packed = words.data
-        return [packed[start:end].tobytes() for start, end in pairwise(ends.tolist())]
+        whole = packed.tobytes()
+        spans = zip(pairwise(ends.tolist()), changed.tolist(), strict=True)
+        return facts, [whole[start:end] if new else None for (start, end), new in spans]
 
 
-def unpack(stored: bytes) -> np.void:
-    """One stored record, with its fields by name."""
-    words = np.zeros(_WORDS, np.uint64)
-    if not _unpack(np.frombuffer(stored, np.uint8), words):
+_EVERY_ROW = np.zeros(0, np.bool_)
+
+
+def held(
+    events: Events,
+    entities: int,
+    keys: Sequence[int],
+    records: Sequence[bytes],
+    *,
+    exactly: bool = False,
+) -> Bools:
+    """Which of these payments all of their entities' records hold already.
+
+    One that has left a ring is told by its time alone: it lies between two others that have, a few
+    days apart at most. With `exactly`, such a one is not held. A key not given has no record.
+    """
+    found = dict(zip(keys, records, strict=True))
+    own, places = _group(events.tokens, events.times, events.actions, events.delays, entities)
+    stored = [found.get(key, b"") for key in own.tolist()]
+    holding, sound = _held(*_joined(stored, len(own)), places, exactly, *events)
+    if not sound:
         raise DamagedRecordError
-    record: np.void = words.view(RECORD)[0]
-    return record
+    return holding
+
+
+def _joined(stored: Sequence[bytes], count: int) -> tuple[Bytes, Ints]:
+    return np.frombuffer(b"".join(stored), np.uint8), np.fromiter(map(len, stored), np.int64, count)
 
 
 @kernel
-def _group(tokens: Array, times: Array, entities: int) -> tuple[Array, Ints, Ints]:
-    """The distinct keys, and for each a chain through its cells (row * entities + entity)."""
-    cells, size = len(tokens) * entities, 2
-    while size < 2 * cells:
+def _group(
+    tokens: Array, times: Floats, actions: Array, delays: Floats, tags: int
+) -> tuple[Array, Ints]:
+    """The distinct keys, and the place among them of each row's tags, then of all labels."""
+    size = 2
+    while size < 2 * len(tokens) * (tags + 1):
         size *= 2
-    table = np.zeros(size, np.int64)
-    keys, first = np.empty(cells, np.uint64), np.empty(cells, np.int64)
-    following = np.empty(cells, np.int64)
-    found = 0
-    for row in range(len(tokens) - 1, -1, -1):
-        for entity in range(entities):
-            key = tokens[row, entity]
-            if key <= PLACEHOLDER or np.isnan(times[row]):
+    table, keys = np.zeros(size, np.int32), np.empty(size // 2, np.uint64)
+    places, found = np.full((len(tokens), tags + 1), -1), 0
+    for row in range(len(tokens) if tags else 0):
+        labels = actions[row] >= Action.MARK_FRAUD or not np.isnan(delays[row])
+        for column in range(0 if np.isnan(times[row]) else tags + labels):
+            key = tokens[row, column] if column < tags else np.uint64(ALL_LABELS)
+            if key <= PLACEHOLDER:
                 continue
             at = np.int64(key) & (size - 1)
             while table[at] and keys[table[at] - 1] != key:
                 at = (at + 1) & (size - 1)
             if not table[at]:
-                keys[found], first[found] = key, -1
+                keys[found] = key
                 found += 1
                 table[at] = found
-            cell = row * entities + entity
-            following[cell], first[table[at] - 1] = first[table[at] - 1], cell
-    return keys[:found], first[:found], following
+            places[row, column] = table[at] - 1
+    return keys[:found], places
+
+
+@kernel
+def _expand_all(stored: Bytes, lengths: Ints) -> tuple[Array, bool]:
+    records, start = np.empty(len(lengths), RECORD), 0
+    whole = records.view(np.uint8)
+    for place in range(len(lengths)):
+        if not expand(stored[start : start + lengths[place]], whole[place * _SIZE :]):
+            return records, False
+        start += lengths[place]
+    return records, True
 
 
 @kernel
 def _advance(
-    stored: Array,
-    lengths: Ints,
-    first: Ints,
-    following: Ints,
-    facts: Array,
-    places: Ints,
-    times: Array,
-    amounts: Array,
-    currencies: Array,
-    tokens: Array,
-    actions: Array,
-    known_at: Array,
-    tags: Array,
-) -> tuple[Array, Ints]:
-    events, entities = (
-        Events(times, amounts, currencies, tokens, actions, known_at, tags),
-        facts.shape[1],
-    )
-    records, unread = np.empty(1, RECORD), np.zeros(entities, FACTS)
-    words = records.view(np.uint64)
-    packed = np.empty(len(first) * (_BITMAP + _WORDS) + 1, np.uint64)
-    ends = np.zeros(len(first) + 1, np.int64)
-    start = 0
-    for group in range(len(first)):
-        if not _unpack(stored[start : start + lengths[group]], words):
-            return packed, ends[:0]
-        start += lengths[group]
-        cell = first[group]
-        while cell >= 0:
-            row, entity = divmod(cell, entities)
-            read = places[row] >= 0
-            found = facts[places[row], entity] if read else unread[entity]
-            observe(records[0], found, events, row, entity, entities, read)
-            cell = following[cell]
-        ends[group + 1] = ends[group] + _pack(words, packed[ends[group] :])
-    return packed, ends
+    stored: Bytes, lengths: Ints, places: Ints, facts: Array, wanted: Bools, *columns: Array
+) -> tuple[Bytes, Ints, Bools]:
+    # Loose arrays reach a kernel in a fraction of the time that a named tuple does.
+    events, entities = Events(*columns), facts.shape[1]
+    records, sound = _expand_all(stored, lengths)
+    changed, ends = np.zeros(len(records), np.bool_), np.zeros(len(records) + 1, np.int64)
+    if not sound:
+        return np.empty(0, np.uint8), ends[:0], changed
+    meetings = np.zeros((entities, len(events.tags)), MEETING)
+    work = Workspace(records, changed, places, meetings, np.empty(CAPACITY[BINS]))
+    unread, told = np.zeros(entities, FACTS), 0
+    for row in range(len(places)):
+        read = not len(wanted) or wanted[row]
+        if events.actions[row] >= Action.MARK_FRAUD:
+            apply_label(work, events, row)
+        elif not np.isnan(events.times[row]):
+            apply_payment(work, events, row, facts[told] if read else unread, read)
+        told += read
+    whole, packed = records.view(np.uint8), np.empty(len(records) * _SIZE, np.uint8)
+    for place in range(len(records)):
+        size = compress(whole[place * _SIZE :], packed[ends[place] :]) if changed[place] else 0
+        ends[place + 1] = ends[place] + size
+    return packed[: ends[-1]], ends, changed
 
 
 @kernel
-def _unpack(stored: Array, words: Array) -> bool:
-    for index in range(_WORDS):
-        words[index] = 0
-    if len(stored) % 8 or len(stored) < 8 * _BITMAP:
-        return len(stored) == 0
-    packed, at = stored.view(np.int64), _BITMAP
-    for part in range(_BITMAP):
-        bits = packed[part]
-        if at + count_bits(bits) > len(packed):
-            return False
-        while bits:
-            words[min(64 * part + lowest_bit(bits), _WORDS - 1)] = packed[at]
-            at += 1
-            bits &= bits - 1
-    return at == len(packed)
-
-
-@step
-def _pack(words: Array, packed: Array) -> int:
-    at = _BITMAP
-    for part in range(_BITMAP):
-        bits = 0
-        for index in range(64 * part, min(64 * part + 64, _WORDS)):
-            packed[at] = words[index]
-            at += words[index] != 0
-            bits |= int(words[index] != 0) << (index % 64)
-        packed[part] = bits
-    return at
+def _held(
+    stored: Bytes, lengths: Ints, places: Ints, exactly: bool, *columns: Array
+) -> tuple[Bools, bool]:
+    events = Events(*columns)
+    records, sound = _expand_all(stored, lengths)
+    holding = np.zeros(len(places), np.bool_)
+    for row in range(len(places) if sound else 0):
+        time, holding[row] = events.times[row], not np.isnan(events.times[row])
+        for place in places[row, :-1]:
+            if place >= 0 and find_payment(records[place], time, amount_of(events, row)) < 0:
+                holding[row] &= not exactly and may_have_left_ring(records[place], time)
+    return holding, sound

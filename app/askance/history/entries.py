@@ -101,7 +101,7 @@ class Entries:
             if len(receipt) == _HEAD.size + size:  # else a model without entities wrote it
                 self.facts[row] = np.frombuffer(receipt, FACTS, offset=_HEAD.size)
             written |= {other: receipt for other in self.keys[row] if other not in stored}
-        advanced = dict(zip(keys, updated, strict=True))
+        advanced = {key: new for key, new in zip(keys, updated, strict=True) if new is not None}
         if self.dry_run:
             self.dry_run.writes |= advanced | written
             return {}, {}

@@ -1,7 +1,7 @@
-"""What is kept about one entity, and the one rule that reads and updates it.
+"""What is kept about one entity, what a payment sees of it, and the events that change it.
 
-A record holds raw facts and knows no model, so it outlives retraining. Its layout is a stored
-format: a change needs a new `RECORD_FORMAT` and a migration.
+A record knows no model, so it outlives retraining. Its layout is a stored format: a change needs a
+new `RECORD_FORMAT` and a migration. A category value has a record too, which uses a few sections.
 """
 
 from enum import IntEnum
@@ -11,70 +11,148 @@ import numpy as np
 
 from askance.kernels.arrays import Array, Floats
 from askance.kernels.compiled import step
-from askance.kernels.simd import bits_equal, bits_not_above, count_bits, load, lowest_bit, splat
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 
-DAY = 86400.0
-WINDOWS = (60.0, 3600.0, DAY, 7 * DAY)
+HOUR, DAY = 3600.0, 86400.0
+WINDOWS = (60.0, HOUR, DAY, 7 * DAY, 30 * DAY)
+# Known frauds are counted over these spans of settled payments.
+RISK_WINDOWS = (DAY, 7 * DAY, 30 * DAY, np.inf)
 RING = 32
 MOST_ENTITIES = 6
 # A tag is a field whose values an entity remembers: the other entities, and some categories.
 MOST_TAGS = 12
-# Earlier payments in each window, then other counterparts within a week, for each entity.
-MEASURES = len(WINDOWS) + MOST_ENTITIES
-NEAR_HOUR = 1.5 * 3600
 # Tokens for an empty field, and for a key such as "guest" that stands for nobody in particular.
 ABSENT, PLACEHOLDER = 0, 1
-_REMEMBERED = 128
-_HABIT_DAYS = 30
-_SMALLEST = 1e-300
-# Adding and subtracting this rounds to a whole number.
-_ROUNDER = 1.5 * 2**52
+# The key of the record that every label marks, whoever's payment it is about.
+ALL_LABELS = 2
+# What is dated this far after a payment came from a wrong clock, and gives way to it.
+WRONG_CLOCK = 366 * DAY
 
-_TAG = np.dtype([("field", "<u4"), ("seen", "u1"), ("novel", "u1"), ("new", "u1")], align=True)
+# What has a habit: the count in each window up to a week, each kind of counterpart, and the crowd.
+COUNTERPARTS = 4
+CROWD = COUNTERPARTS + MOST_ENTITIES
+MEASURES = CROWD + 1
+CROWD_SIZES = 8  # the crowd has a habit for each size of amount
+
+# The sections of a record. Only the used part of each is stored.
+(
+    RECENT,
+    CURRENCIES,
+    BINS,
+    TAGS,
+    VALUES,
+    TURNOVER,
+    DAYS,
+    CROWDS,
+    FRAUDS,
+    FRAUD_DAYS,
+    FOLDED,
+    EARLIEST,
+    USERS,
+    CELLS,  # the first of one section for each window
+) = range(14)
+CELL_SLOTS = (9, 9, 9, 9, 14)
+CAPACITY = (RING, 15, 36, MOST_TAGS, 88, 8, 29, 18, 8, 40, 1, 1, 8, *CELL_SLOTS)
+
+# `first` and `last` are fractions of the cell's width; `spend` is in the first two currencies.
+_CELL = [("index", "<i4"), ("first", "<u2"), ("last", "<u2"), ("count", "<u4"), ("spend", "<f4", 2)]
+# Of all folded frauds, and of the `undated` among them, whose days have been dropped.
+_FOLDED = [
+    *((name, "<f8") for name in ("known_at", "first", "last", "undated_known_at")),
+    ("count", "<u4"),
+    ("undated", "<u4"),
+]
+_OTHERS = MOST_ENTITIES - 1
+# Each column's section and type. Days and hours are numbered from 1970, modulo 2^16.
+COLUMNS = {
+    # The latest payments, in order of time.
+    "times": (RECENT, "<f8"),
+    "amounts": (RECENT, "<f8"),
+    "paid_in": (RECENT, "i1"),  # a place among the currencies
+    "waits": (RECENT, "u1"),  # of a folded fraud: known within this many days of its own; else 0
+    "currencies": (CURRENCIES, "<u2"),
+    "bins": (BINS, [("key", "<u2"), ("frauds", "<u2"), ("count", "<u4")]),
+    "tags": (TAGS, [("field", "<u2"), ("seen", "u1"), ("novel", "u1")]),
+    "values": (VALUES, "<u4"),
+    "first_hours": (VALUES, "<u2"),
+    "last_hours": (VALUES, "<u2"),
+    # Counterparts that have left `values`, by the day on which they were last, and first, met.
+    "turnover": (TURNOVER, [("day", "<u2"), ("last", "<u4", _OTHERS), ("first", "<u4", _OTHERS)]),
+    "days": (DAYS, [("day", "<u2"), ("peaks", "u1", CROWD + CROWD_SIZES)]),
+    "crowds": (CROWDS, [("hour", "<u2"), ("size", "<u2"), ("count", "<u2")]),
+    # The frauds that became known last. Earlier ones are folded into counts.
+    "frauds": (FRAUDS, [("time", "<f8"), ("known_at", "<f8"), ("key", "<u2")]),
+    "fraud_days": (FRAUD_DAYS, [("day", "<u2"), ("count", "<u2"), ("wait", "u1")]),
+    "folded": (FOLDED, _FOLDED),
+    "earliest": (EARLIEST, "<f8"),  # among payments that have left the ring
+    "users": (USERS, [("day", "<u2"), ("count", "<f4"), ("ranks", "u1", 16)]),
+}
 
 RECORD = np.dtype(
     [
         ("lifetime", "<u8"),
-        ("forgotten", "<f8"),  # the latest time among payments that have left the ring
-        ("day", "<f8"),
-        ("days", "<u4"),  # active days before `day`
-        ("remembered", "<u4"),
-        ("habit", "<f4", MEASURES),  # mean over active days of log1p(that day's peak)
-        ("peak", "u1", MEASURES),
-        ("tags", _TAG, MOST_TAGS),
-        # The ring: the last payments to arrive, whatever their times.
-        ("times", "<f8", RING),
-        ("amounts", "<f8", RING),
-        ("currencies", "<u4", RING),
-        ("counterparts", "<u4", (MOST_ENTITIES, RING)),
-        ("values", "<u4", _REMEMBERED),  # of tags, most recently used first
+        ("coarseness", "i1"),  # how often neighbouring bins have been joined
+        ("used", "i1", len(CAPACITY)),
+        *((name, kind, (CAPACITY[section],)) for name, (section, kind) in COLUMNS.items()),
+        ("cells", _CELL, (len(WINDOWS) * max(CELL_SLOTS),)),
+    ],
+)
+
+_RISK = len(RISK_WINDOWS)
+# What a payment saw of one entity's past. All zero where it has no such entity.
+FACTS = np.dtype(
+    [
+        ("spend", "<f8", len(WINDOWS)),  # with this payment's, in its currency, refunds aside
+        ("usual", "<f8"),  # the median size of all earlier amounts in this currency, frauds aside
+        ("large", "<f8"),  # a size that about one in ten of them is above
+        ("recent_usual", "<f8"),  # the same two, of the ring alone
+        ("recent_large", "<f8"),
+        ("gap", "<f8"),  # seconds to the nearest other payment
+        ("age", "<f8"),  # seconds since the first
+        ("counts", "<f4", len(WINDOWS)),  # with this payment
+        ("lifetime", "<f4"),  # likewise
+        ("compared", "<f4"),  # how many amounts `usual` is of
+        ("ratio", "<f4"),  # this amount's size over `usual`
+        ("rank", "<f4"),  # the share of those amounts that were smaller
+        ("crowd", "<f4"),  # other strangers' payments of about this size; 0 for a regular's
+        ("distinct", "<f4", MOST_ENTITIES),  # counterparts within a week, with this payment's
+        ("fresh", "<f4", MOST_ENTITIES),  # those of them first met in that week
+        ("habit", "<f4", MEASURES),  # mean over other active days of log1p(that day's peak)
+        ("known_for", "<f4", MOST_TAGS),  # seconds, in whole hours, since each value was first met
+        ("frauds", "<f4", _RISK),
+        ("settled", "<f4", _RISK),
+        ("fraud_rate", "<f4", _RISK),
+        ("fraud_run", "<f4"),
+        ("since_first_fraud", "<f4"),
+        ("since_last_fraud", "<f4"),
+        # These are of the payment as a whole, and kept with its first entity.
+        ("silence", "<f4"),  # seconds, in whole days, in which no fraud has become known
+        ("all_frauds", "<f4"),  # in the 30-day risk window
+        ("value_frauds", "<f4", MOST_TAGS),  # those of them with each of its category values
+        ("value_users", "<f4", MOST_TAGS),  # how many entities use that value in a day
+        ("dated", "u1"),  # else it took no part in history
+        ("known", "u1"),
+        ("stranger", "u1"),  # another of the payment's entities is new today, or there is none
+        ("forgetful", "u1"),  # some tag values have been forgotten
+        ("all_spend", "u1"),  # else `spend` is that of the ring alone
+        ("days", "u1"),  # how many `habit` is of
+        ("recent_compared", "u1"),
+        ("timed", "u1"),  # payments in the ring that are at least half a day away
+        ("near_hour", "u1"),  # those of them near this time of day
+        ("last_settled", "u1"),  # the latest few settled payments, and the frauds among them
+        ("last_frauds", "u1"),
+        ("seen", "u1", MOST_TAGS),  # recent payments with each tag, and those with a new value
+        ("novel", "u1", MOST_TAGS),
+        ("new", "u1", MOST_TAGS),
     ],
     align=True,
 )
 
-# What a payment saw of one entity's past. All zero where it has no such entity.
-FACTS = np.dtype(
-    [
-        ("known", "u1"),
-        ("forgetful", "u1"),  # some tag values have been forgotten
-        ("compared", "u1"),  # earlier amounts in this currency
-        ("timed", "u1"),  # payments at least half a day earlier
-        ("near_hour", "u1"),  # those of them near this time of day
-        ("measures", "u1", MEASURES),
-        ("lifetime", "<u8"),
-        ("usual", "<f8"),  # the median size of the compared amounts
-        ("large", "<f8"),  # a size that about one in ten of them is above
-        ("spend", "<f8", len(WINDOWS)),  # earlier, in this currency, refunds aside
-        ("gap", "<f8"),  # seconds since the previous payment in any window, or infinity
-        ("complete", "<f8"),  # counts are exact for windows no longer than this
-        ("days", "<u4"),
-        ("habit", "<f4", MEASURES),
-        ("tags", _TAG, MOST_TAGS),
-    ],
-    align=True,
-)
+
+def offset_of(layout: np.dtype[Any], name: str) -> int:
+    assert layout.fields
+    return int(layout.fields[name][1])
 
 
 class Action(IntEnum):
@@ -95,200 +173,19 @@ class Events(NamedTuple):
     tokens: Array  # (rows, at least the tags); entities come first, in order of name
     actions: Array  # uint8
     known_at: Floats  # of a label: no payment dated earlier sees it
+    delays: Floats  # seconds until a payment with no label is settled; NaN if risk is not wanted
     tags: Array  # a hash of each tag's field name
 
-    def take(self, rows: Array) -> "Events":
+    def take(self, rows: Array | slice) -> "Events":
         return Events._make([*(column[rows] for column in self[:-1]), self.tags])
 
 
 @step
-def observe(
-    record: Any, facts: Any, events: Events, row: int, entity: int, entities: int, read: bool
-) -> None:
-    """Fill `facts` from the payments no later than this one, then add it to the record.
-
-    Unless the facts will be `read`, those that the record does not depend on are skipped.
-    """
-    time = events.times[row]
-    facts.known, facts.lifetime = 1, record.lifetime
-    facts.complete = time - record.forgotten if record.lifetime > RING else np.inf
-    # Sets of the ring's slots are bit masks.
-    past = _at_most(record.times, time) & ((1 << int(min(record.lifetime, RING))) - 1)
-    priced = ~_at_most(record.amounts, 0.0) | _at_most(record.amounts, -_SMALLEST)
-    comparable = past & priced & _equal(record.currencies, np.uint32(events.currencies[row]))
-    recent = _read_windows(record, facts, time, past, comparable)
-    if read:
-        facts.compared = count_bits(comparable)
-        if comparable:
-            facts.usual = _median_size(record.amounts, comparable)
-            facts.large = _ranked_size(record.amounts, comparable, 9 * (facts.compared - 1) // 10)
-        _read_hours(record, facts, time, past)
-    for other in range(entities):
-        if other != entity:
-            seen, token = record.counterparts[other], np.uint32(events.tokens[row, other])
-            facts.measures[len(WINDOWS) + other] = _other_counterparts(seen, recent, token)
-    _update_habit(record, facts, np.floor(time / DAY))
-    _update_tags(record, facts, events.tokens[row], events.tags, entity)
-
-    slot = record.lifetime % np.uint64(RING)
-    record.forgotten = max(record.forgotten, record.times[slot])
-    record.times[slot] = time
-    if record.forgotten > time:  # a wrong clock must not outlast its place in the ring
-        latest = time
-        for kept in record.times:
-            latest = max(latest, kept)
-        record.forgotten = min(record.forgotten, latest)
-    record.amounts[slot] = 0.0 if np.isnan(events.amounts[row]) else events.amounts[row]
-    record.currencies[slot] = events.currencies[row]
-    for other in range(entities):
-        if other != entity:
-            record.counterparts[other, slot] = events.tokens[row, other]
-    record.lifetime += np.uint64(1)
+def wide(value: Any) -> int:
+    """As 64 signed bits: numba compiles a step anew for each kind of integer that it is given."""
+    return np.int64(value)  # type: ignore[return-value]
 
 
 @step
-def _read_windows(record: Any, facts: Any, time: float, past: int, comparable: int) -> int:
-    """Counts, spend and the gap. Returns the slots within the longest window."""
-    facts.gap = np.inf
-    within, count, spend = 0, 0, 0.0
-    for window in range(len(WINDOWS)):
-        added = past & ~_at_most(record.times, time - WINDOWS[window]) & ~within
-        within |= added
-        while added:
-            slot = lowest_bit(added)
-            count += 1
-            facts.gap = min(facts.gap, time - record.times[slot])
-            if comparable >> slot & 1:
-                spend += max(record.amounts[slot], 0.0)
-            added &= added - 1
-        facts.measures[window], facts.spend[window] = count, spend
-    return within
-
-
-@step
-def _read_hours(record: Any, facts: Any, time: float, past: int) -> None:
-    # Today's payments are left out, or a burst at an odd hour would vouch for itself.
-    timed, near = past & _at_most(record.times, time - DAY / 2), 0
-    for at in range(0, RING, 8):
-        days = (splat(time) - load(record.times, at)) * splat(1 / DAY)
-        apart = days - (days + splat(_ROUNDER) - splat(_ROUNDER))
-        near |= bits_not_above(apart * apart, splat((NEAR_HOUR / DAY) ** 2)) << at
-    facts.timed, facts.near_hour = count_bits(timed), count_bits(timed & near)
-
-
-@step
-def _median_size(amounts: Floats, slots: int) -> float:
-    count = count_bits(slots)
-    middle = _ranked_size(amounts, slots, count // 2)
-    return middle if count % 2 else (middle + _ranked_size(amounts, slots, count // 2 - 1)) / 2
-
-
-@step
-def _ranked_size(amounts: Floats, slots: int, rank: int) -> float:
-    """Quickselect on a mask, which moves no data."""
-    while True:
-        pivot = abs(amounts[lowest_bit(slots)])
-        slots &= slots - 1
-        smaller = slots & _at_most(amounts, pivot) & ~_at_most(amounts, -pivot)
-        count = count_bits(smaller)
-        if count == rank:
-            return float(pivot)
-        rank, slots = (rank, smaller) if count > rank else (rank - count - 1, slots & ~smaller)
-
-
-@step
-def _other_counterparts(seen: Array, slots: int, token: np.uint32) -> int:
-    """How many distinct values those slots hold, besides this payment's."""
-    slots &= ~_equal(seen, token) & ~_equal(seen, np.uint32(ABSENT))
-    slots &= ~_equal(seen, np.uint32(PLACEHOLDER))
-    distinct = 0
-    while slots:
-        slots &= ~_equal(seen, seen[lowest_bit(slots)])
-        distinct += 1
-    return distinct
-
-
-@step
-def _at_most(ring: Floats, limit: float) -> int:
-    slots = 0
-    for at in range(0, RING, 8):
-        slots |= bits_not_above(load(ring, at), splat(limit)) << at
-    return slots
-
-
-@step
-def _equal(ring: Array, value: Any) -> int:
-    slots = 0
-    for at in range(0, RING, 16):
-        slots |= bits_equal(load(ring, at), splat(value)) << at
-    return slots
-
-
-@step
-def _update_habit(record: Any, facts: Any, day: float) -> None:
-    """A habit is the usual daily peak. It is counted in active days and leaves today out, so
-    neither a gap in the data nor a burst in progress moves it."""
-    if record.lifetime == 0:
-        record.day = day
-    elif not record.day - 1 <= day <= record.day:
-        record.days += 1
-        weight = 1 / min(record.days, _HABIT_DAYS)
-        for measure in range(MEASURES):
-            if record.peak[measure] or record.habit[measure]:
-                peak = np.log1p(np.float64(record.peak[measure]))
-                record.habit[measure] += weight * (peak - record.habit[measure])
-                record.peak[measure] = 0
-        record.day = day
-    facts.days = record.days
-    for measure in range(MEASURES):
-        facts.habit[measure] = record.habit[measure]
-        record.peak[measure] = max(record.peak[measure], facts.measures[measure])
-
-
-@step
-def _update_tags(record: Any, facts: Any, tokens: Array, fields: Array, entity: int) -> None:
-    facts.forgetful = record.remembered >= _REMEMBERED
-    for index in range(len(fields)):
-        if index == entity or tokens[index] <= PLACEHOLDER:
-            continue
-        tag, told = record.tags[_tag_slot(record, fields, index)], facts.tags[index]
-        told.field, told.seen, told.novel = tag.field, tag.seen, tag.novel
-        told.new = _bring_forward(record, np.uint32(tokens[index]))
-        if tag.seen == 255:
-            tag.seen, tag.novel = 128, (tag.novel + 1) // 2
-        tag.seen += 1
-        tag.novel += told.new
-
-
-@step
-def _tag_slot(record: Any, fields: Array, index: int) -> int:
-    """The field's slot. One that a retrained model adds takes a slot that is no longer in use."""
-    for slot in range(MOST_TAGS):
-        if record.tags[slot].field == fields[index]:
-            return slot
-    spare = 0
-    for slot in range(MOST_TAGS):
-        if record.tags[slot].field == 0:
-            spare = slot
-            break
-        used = False
-        for field in fields:
-            used |= record.tags[slot].field == field
-        spare = spare if used else slot
-    tag = record.tags[spare]
-    tag.field, tag.seen, tag.novel = fields[index], 0, 0
-    return spare
-
-
-@step
-def _bring_forward(record: Any, value: np.uint32) -> bool:
-    """Put a value first among those remembered. True if it was not among them."""
-    moving, held = value, min(record.remembered, _REMEMBERED)
-    for place in range(held):
-        moving, record.values[place] = record.values[place], moving
-        if moving == value:
-            return False
-    if held < _REMEMBERED:
-        record.values[held] = moving
-        record.remembered += 1
-    return True
+def used_of(record: Any, section: int) -> int:
+    return wide(record.used[section])

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
-from askance.history.advance import Advance, unpack
-from askance.history.record import PLACEHOLDER, RECORD, Events
+from askance.history.advance import Advance, held, unpack
+from askance.history.record import DAY, FACTS, RECENT, Action, Events
 from askance.kernels.arrays import Array, Bools, Bytes, Ints, freeze, require_shape
 
 IDLE_DAYS = 180
-_CHECKED_AT_ONCE = 20_000
+# Keeps a run's records within the processor's cache.
+_AT_ONCE = 1024
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +45,34 @@ class Seed:
 
     def beneath(self, keys: Sequence[int], stored: Sequence[bytes | None]) -> list[bytes]:
         """The stored records, or this seed's where there are none."""
-        if not len(self.keys):
+        if all(stored) or not len(self.keys):
             return [record or b"" for record in stored]
-        return [record or self.get(key) for key, record in zip(keys, stored, strict=True)]
+        wanted = np.array(keys, np.uint64)
+        starts, ends = (
+            self.starts[self.keys.searchsorted(wanted, side)].tolist() for side in _SIDES
+        )
+        own = self.records.data
+        return [
+            record or own[start:end].tobytes()
+            for record, start, end in zip(stored, starts, ends, strict=True)
+        ]
 
     def holds(self, events: Events, entities: int) -> Bools:
-        """Which of these payments are in it already, or are older than any that it remembers."""
-        held = np.ones(len(events.times), np.bool_)
-        times, amounts = events.times[:, None], np.nan_to_num(events.amounts)[:, None]
-        for tokens in events.tokens.T[:entities]:
-            keys, at = np.unique(tokens, return_inverse=True)
-            records = np.fromiter((unpack(self.get(key)) for key in keys.tolist()), RECORD)
-            same = (records["times"][at] == times) & (records["amounts"][at] == amounts)
-            older = events.times <= records["forgotten"][at]
-            held &= same.any(axis=1) | older | (tokens <= PLACEHOLDER)
-        return held
+        """Which of these payments are in it already."""
+        holding = np.zeros(len(events.times), np.bool_)
+        for start in range(0, len(holding), _AT_ONCE):
+            part = events.take(slice(start, start + _AT_ONCE))
+            keys = list({*part.tokens[:, :entities].ravel().tolist()})
+            records = self.beneath(keys, [None] * len(keys))
+            holding[start : start + _AT_ONCE] = held(part, entities, keys, records)
+        return holding
+
+
+def is_idle(stored: bytes, now: float) -> bool:
+    """Whether this is an entity's record, with no payment for `IDLE_DAYS`."""
+    record = unpack(stored)
+    used = record["used"][RECENT]
+    return bool(used and record["times"][used - 1] < now - IDLE_DAYS * DAY)
 
 
 class Replay:
@@ -68,11 +83,21 @@ class Replay:
         self._entities, self._seed = entities, seed or Seed.of({})
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
-        """Add these payments in order, and return the facts that each (wanted) one saw."""
-        advance = Advance(events, self._entities)
-        stored = self._seed.beneath(advance.keys, list(map(self.records.get, advance.keys)))
-        facts, records = advance.apply(stored, wanted)
-        self.records.update(zip(advance.keys, records, strict=True))
+        """Apply these events in order, and return the facts that each (wanted) one saw."""
+        rows = len(events.times)
+        facts = np.empty((rows if wanted is None else wanted.sum(), self._entities), FACTS)
+        told = 0
+        for start in range(0, rows, _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            advance = Advance(events.take(part), self._entities)
+            stored = self._seed.beneath(advance.keys, list(map(self.records.get, advance.keys)))
+            seen, records = advance.apply(stored, None if wanted is None else wanted[part])
+            # As bytes, since NumPy copies a structure field by field.
+            facts.view(np.uint8)[told : told + len(seen)] = seen.view(np.uint8)
+            told += len(seen)
+            for key, record in zip(advance.keys, records, strict=True):
+                if record is not None:
+                    self.records[key] = record
         return facts
 
 
@@ -89,12 +114,11 @@ class Sequel(Replay):
         self._until, self._afresh, self._overlapping = until, Replay(entities), not dates_only
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
-        held = events.times <= self._until
-        for rows in np.array_split(np.flatnonzero(held), held.sum() // _CHECKED_AT_ONCE + 1):
-            held[rows] = self._seed.holds(events.take(rows), self._entities)
-        self._overlapping |= bool((events.times[held] < self._until).any())
-        held &= self._overlapping
-        times = np.where(held, np.nan, events.times)  # which keeps them out
+        old = (events.times <= self._until) & (events.actions == Action.ADD)
+        old[old] = self._seed.holds(events.take(old), self._entities)
+        self._overlapping |= bool((events.times[old] < self._until).any())
+        old &= self._overlapping
+        times = np.where(old, np.nan, events.times)  # which keeps them out
         facts = super().observe(events._replace(times=times))
-        facts[held] = self._afresh.observe(events.take(held))
+        facts[old] = self._afresh.observe(events.take(old))
         return facts if wanted is None else facts[wanted]

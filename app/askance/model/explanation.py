@@ -48,6 +48,14 @@ def reasons(model: Pipeline, scored: Scores, row: int) -> list[Reason]:
             texts[field] = text
             if len(texts) == _MOST_REASONS:
                 break
+    if not texts:
+        field = int(scored.attributions[row].argmax())
+        name = model.schema.names[field]
+        texts[field] = (
+            f"{name} is missing"
+            if scored.missing[row, field]
+            else f"no field is odd alone, but together they are, and {name} weighs most"
+        )
     return [{"field": model.schema.names[field], "text": text} for field, text in texts.items()]
 
 

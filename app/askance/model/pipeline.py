@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from askance.features.catalogue import Feature, history_features, own_features
 from askance.features.category_risk import CategoryRisk
 from askance.features.from_json import JsonDecoder
 from askance.features.habits import HabitFeatures, Habits
+from askance.features.named import NamedFeature, NamedValues, named_features
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.features.secret import key_matching
@@ -83,7 +85,7 @@ class Pipeline:
         require_shape(self.drift.limits, own + 1)
         if self.history:
             require_shape(self.history.scorer.scaler.spread, len(self.catalogue))
-            require_shape(self.history.habits.overspend, len(self.schema.entities))
+            self.history.habits.require_fit(self.schema)
             names = [[detector.name for detector in scorer.detectors] for scorer in self._scorers]
             require(names[0] == names[1], "the detectors do not fit the history")
         require(0 < self.flag_rate < 1, "the flag rate must be between 0 and 1, such as 0.01")
@@ -196,7 +198,14 @@ class Pipeline:
 
     @cached_property
     def catalogue(self) -> list[Feature]:
-        return own_features(self.schema) + history_features(self.schema)
+        return own_features(self.schema) + (self.history.habits.catalogue if self.history else [])
+
+    @cached_property
+    def named_features(self) -> dict[str, NamedFeature]:
+        return named_features(self.schema)
+
+    def named_values(self, names: Sequence[str]) -> NamedValues:
+        return NamedValues(self.population, names)
 
     @cached_property
     def tree_inputs(self) -> TreeInputs:
@@ -214,8 +223,8 @@ class Pipeline:
 
     @cached_property
     def folding(self) -> tuple[Ints, Bools]:
-        owners, expected = folding(self.schema)
-        return self.tree_inputs.owners if self.categories else owners, expected
+        owners = np.array([feature.field for feature in self.catalogue])
+        return self.tree_inputs.owners if self.categories else owners, folding(self.schema)[1]
 
 
 def folding(schema: Schema) -> tuple[Ints, Bools]:

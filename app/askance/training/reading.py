@@ -13,16 +13,14 @@ from askance.features.batch import Batch, local_times
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Field, Schema, in_order, words
 from askance.features.secret import key_for_training, key_id
-from askance.history.record import ABSENT, DAY, PLACEHOLDER
+from askance.history.record import ABSENT, DAY
 from askance.tables.options import Spelling
 from askance.tables.table import Table
+from askance.training.entities import find_venues, set_aside_fillers
 from askance.training.options import TrainOptions
 from askance.training.roles.leaks import leaking
 from askance.training.roles.roles import Roles
 from askance.training.roles.trends import following_time
-
-# A key with this share of all rows, and this many times a typical key's, is not one customer.
-_DOMINANT_SHARE, _DOMINANT_FACTOR, _DOMINANT_ROWS = 0.03, 10, 100
 
 
 @dataclass(frozen=True)
@@ -80,8 +78,9 @@ def read_training_data(
     why = "predicts the labels almost perfectly, so it is probably known only afterwards"
     notes += [f"{field.name} {why}, and was held out as a leak." for field in leaks]
     schema, batch = _without(leaks, why, schema, batch, roles)
-    placeholders = _set_aside_dominant_keys(schema, batch, notes)
+    placeholders = set_aside_fillers(schema, batch, key, notes)
     schema = replace(_with_presence(schema, batch), placeholders=placeholders)
+    schema = replace(schema, venues=find_venues(schema, batch))
     if schema.entities and schema.has_amount and np.nansum(np.sign(batch.numbers[:, 0])) < 0:
         schema = replace(schema, negative_debits=True)
         notes.append("Most amounts are negative, so those count as spending.")
@@ -137,22 +136,3 @@ def _with_presence(schema: Schema, batch: Batch) -> Schema:
         require(count < len(batch.times), f"column '{field.name}' has no values; --ignore it")
     fields = zip(schema.fields, gaps, strict=True)
     return replace(schema, fields=tuple(replace(f, always_seen=not count) for f, count in fields))
-
-
-def _set_aside_dominant_keys(schema: Schema, batch: Batch, notes: list[str]) -> tuple[int, ...]:
-    dominant: list[int] = []
-    for index, field in enumerate(schema.entities):
-        tokens = batch.tokens[:, index]
-        keys, counts = np.unique(tokens[tokens > PLACEHOLDER], return_counts=True)
-        require(len(keys), f"--entity {field.name}: no row has a usable key")
-        least = max(_DOMINANT_SHARE * len(tokens), _DOMINANT_FACTOR * np.quantile(counts, 0.9))
-        found = keys[counts >= max(least, _DOMINANT_ROWS)]
-        tokens[np.isin(tokens, found)] = PLACEHOLDER
-        dominant += found.tolist()
-        if share := (tokens == PLACEHOLDER).mean():
-            notes.append(
-                f"{field.name}: {share:.1%} of rows have a placeholder or a dominant key "
-                f"(first at row {np.argmax(tokens == PLACEHOLDER) + 1:,} of the data), "
-                "and neither read nor write its history."
-            )
-    return tuple(sorted(dominant))

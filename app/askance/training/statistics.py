@@ -3,14 +3,20 @@
 import numpy as np
 
 from askance.features.batch import Batch, local_times
+from askance.features.catalogue import history_features, own_features
 from askance.features.habits import Habits
 from askance.features.population import Population
 from askance.features.schema import Schema
-from askance.history.record import ABSENT, DAY, MEASURES
+from askance.history.record import ABSENT, COUNTERPARTS, CROWD, DAY, MEASURES
 from askance.kernels.arrays import Array, Floats
 
 # Shorter data says nothing about a cycle: every day that it lacks would look rare.
 _DAYS_FOR_HOURS, _DAYS_FOR_WEEKDAYS = 2, 14
+# An entity's own habits replace the population's over this many active days. Fraud that runs for
+# a week must not have taught them by its end. A venue's are the sum of many, and settle sooner.
+_TRUSTED_DAYS, _TRUSTED_VENUE_DAYS, _TRUSTED_SHARE = 28, 7, 1.0
+# Slots of a cycle differ if their chi-square is this many deviations above that of chance.
+_UNEVEN = 4
 _SAMPLED_ROWS = 50_000
 _FEWEST_COMPARED, _LEAST_OVERSPEND = 30, 0.25
 # The correlation of amounts with an entity's usual one that earns its evidence full weight.
@@ -61,16 +67,18 @@ def fit_population(schema: Schema, batch: Batch) -> Population:
     )
 
 
-def fit_habits(schema: Schema, batch: Batch, facts: Array) -> Habits:
-    entities = len(schema.entities)
-    measures, overspend, telling = (
-        np.zeros((entities, MEASURES)),
-        np.ones(entities),
-        np.ones(entities),
-    )
+def fit_habits(population: Population, batch: Batch, facts: Array) -> Habits:
+    schema, entities = population.schema, len(population.schema.entities)
+    measures, (overspend, telling, trusted) = np.zeros((entities, MEASURES)), np.ones((3, entities))
     for entity, past in enumerate(facts.T):
         if (known := past["known"] > 0).any():
-            measures[entity] = np.log1p(np.median(past["measures"][known], axis=0))
+            others = past["distinct"][known]
+            others[:, :entities] -= facts["known"][known]
+            counts = past["counts"][known, :COUNTERPARTS] - 1
+            measures[entity, :CROWD] = np.median(np.hstack([counts, others.clip(0)]), axis=0)
+        # A short file shows no long habit, and a busy key must not be an outlier all through it.
+        longest = _TRUSTED_VENUE_DAYS if entity in schema.venues else _TRUSTED_DAYS
+        trusted[entity] = np.clip(facts["days"].max() * _TRUSTED_SHARE, 1, longest)
         sizes = np.abs(batch.numbers[:, 0]) if schema.has_amount else np.zeros(len(past))
         if (compared := (past["compared"] > 0) & (sizes > 0)).sum() >= _FEWEST_COMPARED:
             logs = np.log([sizes[compared], past["usual"][compared]])
@@ -80,7 +88,24 @@ def fit_habits(schema: Schema, batch: Batch, facts: Array) -> Habits:
                 telling[entity] = np.clip(
                     np.corrcoef(logs)[0, 1] / _FULLY_TELLING, _LEAST_TELLING, 1
                 )
-    return Habits(measures, overspend, telling)
+    features = np.array(history_features(schema), np.int64)
+    lavish, users = _lavish(population, batch), _users(population, facts)
+    return Habits(features, np.log1p(measures), overspend, telling, trusted, lavish, users)
+
+
+def _lavish(population: Population, batch: Batch) -> Floats:
+    """Usual amounts that the population would begin to find large, and would find strange."""
+    own = np.empty((len(batch.times), len(own_features(population.schema))))
+    population.fill(batch, batch.times, own)
+    sizes = np.abs(own[np.abs(own[:, 0]) > 0, 0]) if population.schema.has_amount else np.empty(0)
+    large = np.log(np.quantile(sizes, 0.9) / population.usual_amount) if len(sizes) else 0.0
+    return np.array([large, large + np.log(2)]).clip([0, np.log(2)], [5, 6])
+
+
+def _users(population: Population, facts: Array) -> Floats:
+    users = np.nan_to_num(facts["value_users"][:, 0, : len(population.schema.tags)])
+    commonest: Floats = np.quantile(users, 0.9, axis=0).astype(np.float64)
+    return commonest
 
 
 def _currency_offsets(sizes: Floats, currencies: Array) -> tuple[float, dict[np.uint64, float]]:
@@ -121,6 +146,9 @@ def _in_currency(batch: Batch, currency: int, offsets: dict[np.uint64, float]) -
 
 
 def _shares(slots: Floats, size: int, long_enough: bool) -> Floats:
-    if not long_enough:
+    """Even, unless they differ by more than chance would make them."""
+    counts, even = np.bincount(slots.astype(np.int64), minlength=size), len(slots) / size
+    chance = size - 1 + _UNEVEN * np.sqrt(2 * (size - 1))
+    if not long_enough or ((counts - even) ** 2).sum() <= chance * even:
         return np.full(size, 1 / size)
-    return np.maximum(np.bincount(slots.astype(np.int64), minlength=size), 0.5) / len(slots)
+    return np.maximum(counts, 0.5) / len(slots)

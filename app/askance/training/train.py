@@ -16,15 +16,15 @@ from askance.features.batch import Batch
 from askance.features.catalogue import history_features, own_features
 from askance.features.habits import HabitFeatures
 from askance.features.population import Population
-from askance.history.advance import unpack
 from askance.history.record import DAY, FACTS
-from askance.history.seed import IDLE_DAYS, Replay, Seed
-from askance.kernels.arrays import Array, Floats, Ints
+from askance.history.seed import IDLE_DAYS, Replay, Seed, is_idle
+from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.model.drift import WINDOW, DriftReference
 from askance.model.pipeline import ColumnRole, History, Provenance, folding
 from askance.model.scorer import Scorer
 from askance.tables.table import Source, open_table
 from askance.training.config import as_toml, options_from
+from askance.training.episodes import repeats_in_episodes
 from askance.training.examples import choose_examples
 from askance.training.fitting import ENOUGH_TO_SPLIT, FITTING_ROWS, Sample, fit_scorer
 from askance.training.learning import Learning, Rows
@@ -41,8 +41,7 @@ Progress = Callable[[str, float], None]
 _FEWEST_ROWS = 20
 _HELD_OUT_ROWS = 48_000
 _DRIFT_WINDOWS = 40
-# Each run unpacks the record of every entity in it, so long runs are cheaper.
-_REPLAYED_AT_ONCE = 1_000_000
+_REPLAYED_AT_ONCE = 100_000
 
 
 def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any) -> Model:
@@ -72,8 +71,12 @@ def _fit(
     progress: Progress,
 ) -> Model:
     schema, frauds = read.schema, read.labels.values == 1
-    population = fit_population(schema, read.batch.take(~frauds) if frauds.any() else read.batch)
-    positions, examples = _sample(read, options), choose_examples(read, options.seed)
+    normal = ~frauds
+    normal[normal] = ~repeats_in_episodes(
+        schema, _only(read.batch, normal), options.flag_rate, read.notes
+    )
+    population = fit_population(schema, _only(read.batch, normal))
+    positions, examples = _sample(read, normal, options), choose_examples(read, options.seed)
     batch, facts, examples_facts = read.batch.take(positions), None, None
     own = np.empty((len(positions), len(own_features(schema))))
     missing = population.fill(batch, batch.times, own, seen=True)
@@ -87,7 +90,7 @@ def _fit(
     fitted, history = [fit_scorer(schema, Sample(own, missing), members, options)], None
     if facts is not None:
         progress("Fitting", 0.5)
-        habits = fit_habits(schema, batch, facts)
+        habits = fit_habits(population, batch, facts)
         features = np.hstack([own, np.empty((len(own), len(history_features(schema))))])
         HabitFeatures(population, habits).fill(batch, batch.times, facts, features)
         fitted.append(fit_scorer(schema, Sample(features, missing), members, options))
@@ -115,10 +118,14 @@ def _fit(
     return model
 
 
-def _sample(data: TrainingData, options: TrainOptions) -> Ints:
+def _only(batch: Batch, rows: Bools) -> Batch:
+    return batch if rows.all() else batch.take(rows)
+
+
+def _sample(data: TrainingData, normal: Bools, options: TrainOptions) -> Ints:
     """Shuffled positions of the rows to fit and calibrate on."""
     rng = np.random.default_rng(options.seed)
-    ordinary = np.flatnonzero(data.labels.values != 1)
+    ordinary = np.flatnonzero(normal)
     frauds = len(data.batch.times) - len(ordinary)
     needed = max(math.ceil(1 / options.flag_rate), _FEWEST_ROWS)
     advice = f"give at least {needed:,}"
@@ -155,10 +162,8 @@ def _replay(data: TrainingData, wanted: Ints, progress: Progress) -> tuple[Array
     replay.finish()
     first, last = _period(times)
     active = records.records
-    if first is not None and last is not None and first < (horizon := last - IDLE_DAYS * DAY):
-        active = {
-            key: kept for key, kept in active.items() if unpack(kept)["times"].max() >= horizon
-        }
+    if first is not None and last is not None and first < last - IDLE_DAYS * DAY:
+        active = {key: kept for key, kept in active.items() if not is_idle(kept, last)}
     return facts, Seed.of(active)
 
 

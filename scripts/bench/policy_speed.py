@@ -17,6 +17,7 @@ _CONDITIONS = (
     "amount > {n}00 and country not in ['GB', 'IE', 'X{n}']",
     "category == 'electronics' and amount > {n}1 and p_value < 0.{n}",
     "merchant in ['shop-{n}', 'shop-1{n}'] and hour(time) < 5",
+    "card.count_1h >= {n} and amount < 5 or merchant.spend_24h > {n}000",
     "flagged and (score > 0.9{n} or amount / {n} > 500)",
 )
 

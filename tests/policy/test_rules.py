@@ -103,6 +103,12 @@ def test_rules_see_the_results(decide):
     assert decision.undecided[:, 4].all()
 
 
+def test_history_is_unknown_while_it_is_down(decide):
+    decision = decide("card.count_1h > 0", "not card.count_1h > 0", "missing(card.count_1h)")
+    assert decision.undecided[:, :2].all()
+    assert (decision.rules == 2).all()
+
+
 def test_the_first_rule_that_holds_decides_and_then_the_flag(decide, later):
     decision = decide(
         {"when": "true", "trial": True},
@@ -130,6 +136,7 @@ def test_the_first_rule_that_holds_decides_and_then_the_flag(decide, later):
     [
         ("amonut > 5", "names 'amonut', which is not known; the nearest name is 'amount'"),
         ("merchant_name == 'x'", "the nearest name is `Merchant Name`"),
+        ("card.count_1d > 1", "'card.count_1h'"),
         ("memo == 'x'", "not one of the model's fields"),
         ("country == 826", "compares 'country' (a category) with a number; put that in quotes"),
         ("country > 5", "compares 'country' (a category) with a number"),

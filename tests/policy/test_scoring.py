@@ -53,3 +53,17 @@ def test_top_lists_a_payment_once_however_many_rows_it_has(model, later):
     repeated = pl.concat([later, *[later.filter(pl.col("id").is_in(best["id"].to_list()))] * 2])
     assert model.score(repeated, top=6).equals(best)
     assert len(model.score(later.with_columns(id=pl.lit("none")), top=6)) == 6
+
+
+def test_rules_read_each_entitys_history(model, later, toml, tmp_path):
+    rules = "card.count_1h >= 3", "`shop+till`.spend_1h > 45", "missing(card.count_1h)"
+    (tmp_path / "policy.toml").write_text(toml(*rules))
+    burst = later.tail(6).with_columns(
+        time=pl.col("time").first() + pl.duration(minutes=pl.int_range(6)),
+        card=pl.Series(["a", "b", "a", "a", None, "c"]),
+        shop=pl.lit("new"),
+        till=pl.Series(["1", "1", "2", "2", "3", "1"]),
+        amount=20.0,
+    )
+    found = model.score(burst, policy=tmp_path / "policy.toml")["rule"].to_list()
+    assert found == [None, None, None, "r0", "r2", "r1"]

@@ -82,14 +82,14 @@ class Engine:
         )
 
     def _apply_policy(self, scored: Scores, chances: Floats) -> tuple[Array, Array, Bools, Bools]:
-        times = scored.times
+        times, history = scored.times, self.policy.history if self.policy else None
         payments = Payments(
             scored.batch.numbers,
             scored.batch.tokens,
             scored.missing,
             times,
             local_times(self.model.schema, times) if self._reads_clock else times,
-            _NO_HISTORY,
+            history(scored.batch, scored.facts) if history else _NO_HISTORY,
             scored.scores,
             scored.p_values,
             chances,

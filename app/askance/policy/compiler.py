@@ -52,6 +52,7 @@ class Compiler:
         self._tokens: list[int] = []
         self._numbers: list[float] = []
         self._words: dict[str, Word] = {}
+        self.history: dict[str, int] = {}  # the named features that are read, and their columns
 
     def condition(self, source: str) -> int:
         """The register that will hold its truth."""
@@ -90,7 +91,10 @@ class Compiler:
                 return _Value("text", literal=parts)
             case ast.Name(leaf), _ if isinstance(name := self._words[leaf], Name):
                 source = self._names.find(name)
-                register = -1 if source.op == Op.TOKEN_IN else self._emit(source.op, source.column)
+                column = source.column
+                if source.op == Op.HISTORY:
+                    column = self.history.setdefault(source.name, len(self.history))
+                register = -1 if source.op == Op.TOKEN_IN else self._emit(source.op, column)
                 return _Value(source.kind, register, source)
             case ast.BoolOp(joint, parts), _:
                 truths = [self._register(part, "true or false") for part in parts]

@@ -43,12 +43,13 @@ class Names:
         ]
         if schema.time:
             fields.append(Source(schema.time.name, "a time", Op.TIME, 0, schema.time))
-        self._bare = {source.name: source for source in (*fields, *_RESULTS)}
+        history = [Source(name, "a number", Op.HISTORY) for name in model.named_features]
+        self._bare = {source.name: source for source in (*fields, *history, *_RESULTS)}
         self._quoted = self._bare | {source.name: source for source in fields}
         self._unread = {role.column for role in model.provenance.roles}
 
     def find(self, name: Name) -> Source:
-        """Where a field has the name of a result, backticks mean the field."""
+        """Where a field has a name that is taken, backticks mean the field."""
         known = self._quoted if name.quoted else self._bare
         if name.text in known:
             return known[name.text]
@@ -56,10 +57,12 @@ class Names:
         if name.text in self._unread:
             problem = "is a column of the training data but not one of the model's fields"
         folded = {one.casefold(): one for one in known}
-        (nearest,) = get_close_matches(name.text[:200].casefold(), folded, n=1, cutoff=0)
+        text = name.text[:200].casefold()
+        close = get_close_matches(text, folded, 5, 0.85) or get_close_matches(text, folded, 1, 0)
+        nearest, *others = (written(folded[one]) for one in close)
         raise AskanceError(
             f"names {written(name.text[:200])}, which {problem}; "
-            f"the nearest name is {written(folded[nearest])}"
+            f"the nearest name is {nearest}" + f", then {', '.join(others)}" * bool(others)
         )
 
 

@@ -82,7 +82,7 @@ class Payments(NamedTuple):
     missing: Bools
     times: Floats
     local_times: Floats
-    history: Floats  # without rows while history is down
+    history: Floats  # (rows, the named features that are read)
     scores: Floats
     p_values: Floats
     probabilities: Floats
@@ -145,7 +145,7 @@ def _read(payments: Payments, row: int, op: int, column: int) -> float:
     if op == Op.NUMBER:
         return float(payments.numbers[row, column])
     if op == Op.HISTORY:
-        return float(payments.history[row, column]) if len(payments.history) else np.nan
+        return float(payments.history[row, column])
     if op == Op.FIELD_MISSING:
         return 1.0 * bool(payments.missing[row, column])
     if op == Op.SCORE:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from askance.answer import OutcomeName
 from askance.errors import AskanceError, require
+from askance.features.named import NamedValues
 from askance.model.decision import OUTCOME_NAMES
 from askance.model.pipeline import Pipeline
 from askance.policy.compiler import Compiler
@@ -41,6 +42,7 @@ class Policy:
     version: str
     rules: tuple[Rule, ...]
     program: Program
+    history: NamedValues | None  # reads the named features that the program needs
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -87,9 +89,10 @@ def _compiled(text: str, model: Pipeline) -> Policy:
         except AskanceError as error:
             raise AskanceError(f"{title} {error}") from None
         rules[rule.name] = rule
+    history = model.named_values(list(compiler.history)) if compiler.history else None
     # Keyed, or the version would let guesses at a card number in the file be checked.
     version = blake2b(text.encode(), key=model.key, digest_size=4).hexdigest()
-    return Policy(version, tuple(rules.values()), compiler.program(compiled))
+    return Policy(version, tuple(rules.values()), compiler.program(compiled), history)
 
 
 def _tables(text: str) -> list[dict[str, Any]]:

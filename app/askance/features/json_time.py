@@ -10,6 +10,8 @@ from askance.features.schema import Field
 from askance.tables import values, written_times
 from askance.tables.locales import zone_written
 
+_LONGEST_ZONE = 100
+
 
 class JsonTime:
     def __init__(self, field: Field, home: tzinfo) -> None:
@@ -50,7 +52,7 @@ class JsonTime:
                 given = f"{str(given).strip()[:10]}T{hour:0>2}{colon}{rest}"
             return values.instant(given, zone)
         if field.qualifier and (name := values.present(str(record.get(field.qualifier)))):
-            zone = zone_written(name, home)
+            zone = zone_written(name[:_LONGEST_ZONE], home)
         if clock:
             return written_times.at_clock(given, clock[0], field.spelling, zone, home)
         return written_times.instant(given, field.spelling, zone, home)

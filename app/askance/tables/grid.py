@@ -116,7 +116,8 @@ class Grid:
             # A payment that lacks much still starts with its id, and a note with a few words.
             is_id = row[0] and 0 not in self._dated and " " not in row[0]
             has_words = not all(layout_of(cell).marks for cell in row if cell)
-            if has_words and not is_id and not self._has_date(row):
+            apart = self._gaps(row) == len(self._usually_filled) > 2
+            if (has_words or apart) and not is_id and not self._has_date(row):
                 return "no date and little else: notes, balances or continuation lines"
         return None
 
@@ -139,17 +140,18 @@ def _trimmed(row: Row) -> list[str]:
 
 def _header_index(rows: list[list[str]]) -> int:
     """The first row about as full as the records, unless it heads only a summary above them."""
-    filled = [row for row in rows if any(row)]
+    rows = [row if "".join(row).strip("-=_*") else [] for row in rows]  # rules drawn across
+    filled = [row for row in rows if any(row)] or [[]]
     filled = filled[len(filled) // 3 :]
     dated = _date_columns(filled)
     records = [row for row in filled if any(_is_date("".join(row[at : at + 1])) for at in dated)]
     typical = median_high(sum(map(bool, row)) for row in records or filled)
     # pandas leaves the first column, its index, without a name.
-    first, *others = (
+    first, *others = [
         at
         for at, row in enumerate(rows)
         if any(row) and 1 + sum(map(bool, row[1:])) > 0.75 * typical
-    )
+    ] or [0]
     for above, at in enumerate(others[:_SUMMARY_ROWS] if dated else ()):
         row = rows[at]
         # Names stand wherever the records have dates, and the rows above have other shapes.

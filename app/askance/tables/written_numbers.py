@@ -22,6 +22,10 @@ _CREDITS = (
     "收入 入金 입금 贷 приход кредит пополнение"
 )
 SIDES = {**dict.fromkeys(_DEBITS.split(), 1), **dict.fromkeys(_CREDITS.split(), -1)}
+REFUNDS = frozenset(
+    "refund return partial_refund ruckerstattung erstattung remboursement reembolso estorno "  # noqa: SIM905
+    "devolucion rimborso возврат 退款 返金".split()
+)
 _SIDES_BESIDE = ("d", "dr", "db", "debit", "s", "c", "cr", "credit", "h")
 
 _GROUPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
@@ -72,7 +76,7 @@ def layout_of(text: str) -> Layout:
     for word in words:
         # R12, CR-104 and 12C are references and seats, unlike R12.50, Rp 500 and USD12.
         if word.isascii() and word.isalpha() and not has_mark:
-            attached = word in before and not before.endswith(" ")
+            attached = word.isupper() and word in before and not before.endswith(" ")
             coded = word in currency_codes() and digits[0] != "0" and not minuses
             if len(word) == 1 or (attached and not coded):
                 return Layout()
@@ -111,6 +115,8 @@ def sign(value: object, spelling: Spelling) -> float:
     """What a cell of a sign column multiplies the amount by."""
     if (key := values.key(value)) is None:
         return 1.0
+    if spelling.refunds:
+        return -1.0 if folded(key) in REFUNDS else 1.0
     sides = SIDES | dict(zip(spelling.sides, (1, -1), strict=False))
     if (side := sides.get(folded(key))) is None:
         raise ValueError("says neither debit nor credit")

@@ -30,7 +30,8 @@ _CLOCK = re.compile(
 _FIND_CLOCK = re.compile(
     rf"(?:(?:(?:{_HALF}) ?|(?<![^\W_])(?<!/)|(?<=\d[Tt]))"
     r"\d\d?(?::\d\d(?::\d\d(?:[.,:]\d+)?)?|h\d\d)"
-    r"|(?<=[^ ]{5}\d[ T-])(?:\d\d?\.\d\d(?:\.\d\d(?:[.,]\d+)?)?|\d{6})(?![\d.]))" + _AFTER_CLOCK
+    r"|(?<=[^ ]{3}\d[ T-])(?:\d\d?\.\d\d(?:\.\d\d(?:[.,]\d+)?)?|(?<!-)\d{6})(?![\d.]))"
+    + _AFTER_CLOCK
 ).search
 _FILLER = re.compile(
     r"\b(?:at|de|del|of|à|às|um|om|kl|klo|alle|ore|г|года|р|r|в)\b\.?"  # noqa: RUF001
@@ -164,6 +165,8 @@ def instant(value: object, spelling: Spelling, zone: tzinfo, home: tzinfo) -> fl
     """As `values.instant`, but in the training file's spelling too."""
     if isinstance(value, str):
         value = text = values.present(value)
+        if text and len(text) > _LONGEST:
+            raise ValueError(values.NOT_TIME)
         if text is None or (spelling.undated and re.match(UNDATED, text)):
             return math.nan
         if spelling.time_format and (iso := iso_formatted(text, spelling.time_format)):

@@ -1,26 +1,22 @@
-"""Choosing the amount from how the sums in a table relate, with its sign and its currency."""
+"""Choosing the amount from how the sums in a table relate, with its currency."""
 
 from contextlib import suppress
 from itertools import combinations, permutations
 
 import numpy as np
-import polars as pl
 
-from askance.errors import AskanceError
+from askance.errors import AskanceError, require
 from askance.features.schema import Field
 from askance.kernels.arrays import Bools, Floats
-from askance.tables.locales import folded
 from askance.tables.numbers import layouts
 from askance.tables.table import Chunk
-from askance.tables.written_numbers import SIDES
+from askance.tables.written_numbers import AMBIGUOUS_MARK
 from askance.training.roles import vocabulary as known
 from askance.training.roles.roles import IGNORED, Guess, Guesses, Roles, guessed
+from askance.training.roles.signs import HALF_A_CENT, Sums, settle_sign
 from askance.training.roles.vocabulary import words
 
-Sums = dict[str, Floats]
-
-_MOST_SUMS, _MOST_PARTS, _ROWS_TO_RELATE = 12, 4, 400
-_HALF_A_CENT = 0.0051
+_MOST_SUMS, _MOST_PARTS, _ROWS_TO_RELATE, _TELLING_CELLS = 12, 4, 400, 20
 
 
 def choose_amount(roles: Roles, guesses: Guesses, sample: Chunk) -> None:
@@ -34,12 +30,27 @@ def choose_amount(roles: Roles, guesses: Guesses, sample: Chunk) -> None:
     for column in guessed(guesses, "amount"):
         guesses[column] = Guess("number", "a quantity; --amount chooses the amount")
     if amount:
-        amount = _settle_sign(roles, amount, guesses, sample, sums)
+        amount = settle_sign(roles, amount, guesses, sample, sums)
         _choose_currency(roles, amount, guesses, sample, named)
     elif not all(words(column) == ("x",) for column in guesses):  # an array
         roles.notes.append("No column was found to be the amount; name it with --amount.")
     for column in guessed(guesses, "currency"):
         guesses[column] = Guess("category", "currency codes, scored by rarity")
+
+
+def require_clear_points(amount: Field, sample: Chunk) -> None:
+    """No program writes 990 beside 16.250 and never 16.25, unless the point marks thousands."""
+    for column in amount.columns:
+        text = sample.text(column).drop_nulls().unique()
+        pointed = text.filter(text.str.contains(".", literal=True))
+        as_decimals = (np.nan_to_num(sample.numbers(column)) % 1 > 0).any()
+        require(
+            len(pointed) < _TELLING_CELLS
+            or not as_decimals
+            or (layouts(pointed)["marks"] == ".").any()
+            or not text.str.contains("^[^0-9.]*[1-9][0-9]*[^0-9.]*$").any(),
+            f"column '{column}' {AMBIGUOUS_MARK}; give --decimal . or --decimal ,",
+        )
 
 
 def _sums(columns: list[str], sample: Chunk, few: bool) -> Sums:
@@ -80,7 +91,7 @@ def _best(
         return "spread like sums of money" if timed and _is_skewed(sums[column]) else None
 
     def unlike_the_amount(column: str) -> tuple[object, ...]:
-        name, size = set(words(column)), np.abs(sums[column])
+        name, size = set(words(column.partition("(")[0])), np.abs(sums[column])
         return (
             _filled(size).mean() < 0.5,
             bool(name & known.PART),
@@ -89,11 +100,12 @@ def _best(
             column not in balances.values(),
             column in parts,
             column not in totals,
+            typical[column] < max(typical.values()) / 5,  # as fees and taxes are
             len(name - known.AMOUNT - known.OWN),
             not name & {"amount", "amt"},
             not _is_priced(column, sample),
             (size % 1 > 0).mean() < 0.2,
-            -np.median(np.nan_to_num(size)) * (column not in named),
+            -typical[column] * (column not in named),
             len(column),
             column,
         )
@@ -104,6 +116,7 @@ def _best(
         if column not in balances and not set(words(column)) & known.BALANCE
         if (why := evidence(column))
     }
+    typical = {column: np.median(np.abs(np.nan_to_num(sums[column]))) for column in found}
     best = min(found, key=unlike_the_amount, default=None)
     return ((best,), found[best]) if best else None
 
@@ -114,6 +127,7 @@ def _filled(values: Floats) -> Bools:
 
 def _pair(sums: Sums, guesses: Guesses) -> tuple[str, str] | None:
     """Money out and money in: each row has one and never both. The usual one comes first."""
+    sums = {c: values for c, values in sums.items() if not set(words(c)) & known.BALANCE}
     filled = {column: _filled(values) for column, values in sums.items()}
     pairs = [
         (usual, other)
@@ -143,7 +157,7 @@ def _moved_by(balance: str, sums: Sums) -> str | None:
         for moves in (
             (size[1:], size[:-1]) if column != balance and len(np.unique(size)) > 5 else ()
         ):
-            if np.mean((np.abs(steps - moves) < _HALF_A_CENT) & (moves > 0)) > 0.7:
+            if np.mean((np.abs(steps - moves) < HALF_A_CENT) & (moves > 0)) > 0.7:
                 return column
     return None
 
@@ -157,7 +171,7 @@ def _totals(sums: Sums) -> dict[str, tuple[str, ...]]:
         for parts in combinations(sizes, count):
             added = sum(sizes[part] for part in parts)
             for total, size in sizes.items():
-                fits = (np.abs(size - added) < 3 * _HALF_A_CENT) & (size > 1)
+                fits = (np.abs(size - added) < 3 * HALF_A_CENT) & (size > 1)
                 if total not in parts and fits.mean() > 0.9:
                     totals[total] = parts
     return totals
@@ -175,49 +189,6 @@ def _is_skewed(values: Floats) -> bool:
         return False
     low, middle, high = np.quantile(size, [0.05, 0.5, 0.95])
     return bool(high - middle > 1.5 * (middle - low) and high > 3 * low)
-
-
-def _settle_sign(roles: Roles, amount: Field, guesses: Guesses, sample: Chunk, sums: Sums) -> Field:
-    if len(amount.columns) == 2:
-        # Some banks write money out as negative, and some money in.
-        first, second = (np.nansum(np.sign(sample.numbers(c))) < 0 for c in amount.columns)
-        return roles.amend(amount, weights=(-1.0 if first else 1.0, 1.0 if second else -1.0))
-    sides = layouts(sample.text(amount.name).drop_nulls())["side"]
-    values, own = sample.numbers(amount.name), None
-    if not amount.qualifier and not (values < 0).any():
-        for column in guessed(guesses, "category", "boolean"):
-            if (own := _sides_in(column, values, sample, sums)) is not None:
-                amount = roles.amend(amount, column, sides=own)
-                roles.tell((column,), "amount", f"the sign of {amount.name}: credits are negative")
-                del guesses[column]
-                break
-    if amount.qualifier:
-        signs = pl.Series(sample.signs(amount.qualifier, amount.spelling))
-        sides = signs * sample.keys(amount.qualifier).is_not_null()
-    # Where only debits are marked, the rest are credits, and keep their sign.
-    return roles.amend(amount, debit_sign=-1.0) if set(sides.unique()) == {0, 1} else amount
-
-
-def _sides_in(column: str, amounts: Floats, sample: Chunk, sums: Sums) -> tuple[str, ...] | None:
-    """Empty for words that are known, else the words for debit and credit as a balance shows."""
-    keys, name = sample.keys(column), set(words(column))
-    marks = list(dict.fromkeys(map(folded, keys.drop_nulls().unique().head(5).sort())))
-    sides = {SIDES.get(mark) for mark in marks}
-    says_so = {SIDES.get(word) for word in name} >= {1, -1}
-    if None not in sides and (says_so or not name & known.INSTRUMENT):
-        one_marked = keys.has_nulls() and marks[0] in ("cr", "dr")
-        if says_so or one_marked or (len(sides) == len(marks) == 2 and not keys.has_nulls()):
-            return ()
-    if len(marks) == 2 and not keys.has_nulls():
-        first = (keys.replace_strict({k: folded(k) for k in keys.unique()}) == marks[0]).to_numpy()
-        signed = np.where(first, amounts, -amounts)
-        for balance in sums.values():
-            for sign, pair in ((-1, marks), (1, marks[::-1])):
-                steps = np.diff(balance) * sign
-                for misfit in (steps - signed[1:], steps + signed[:-1]):
-                    if np.mean(np.abs(misfit) < _HALF_A_CENT) > 0.95:
-                        return tuple(pair)
-    return None
 
 
 def _choose_currency(

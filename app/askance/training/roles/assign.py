@@ -10,7 +10,7 @@ from askance.errors import AskanceError, require
 from askance.features.schema import Role
 from askance.tables.table import Chunk, Table
 from askance.training.options import TrainOptions
-from askance.training.roles.amounts import choose_amount
+from askance.training.roles.amounts import choose_amount, require_clear_points
 from askance.training.roles.guesses import guess
 from askance.training.roles.keys import choose_entities, choose_id
 from askance.training.roles.leaks import drop_echoes
@@ -31,6 +31,8 @@ def assign_roles(table: Table, options: TrainOptions) -> Roles:
     }
     choose_time(roles, guesses, sample, options.timezone)
     choose_amount(roles, guesses, sample)
+    if (amount := roles.having("amount")) and not options.read.decimal:
+        require_clear_points(amount, sample)
     drop_echoes(guesses, sample)
     if options.history and not roles.id_columns:
         choose_id(roles, guesses, table, sample)
@@ -84,8 +86,9 @@ def _declared(table: Table, options: TrainOptions, sample: Chunk) -> Roles:
             joins |= option == "amount" and len(columns) == 2
             require(joins or len(columns) == 1, f"{why} takes one column")
             # A column may be part of several joined keys, but stand alone in only one role.
+            own = columns[:-1] if _qualifies(option, columns, table, sample) else columns
             if len(columns) == 1 or option in _QUALIFIED:
-                for column in columns:
+                for column in own:
                     require(
                         column not in claims, f"'{column}' is both {claims.get(column)} and {why}"
                     )
@@ -102,7 +105,6 @@ def _declared(table: Table, options: TrainOptions, sample: Chunk) -> Roles:
                 roles.tell(columns, IGNORED, why)
             else:
                 role = {"numeric": "number", "categorical": "category"}.get(option, option)
-                own = columns[:-1] if _qualifies(option, columns, table, sample) else columns
                 field = roles.use(own, role, why, required=option == "amount")  # type: ignore[arg-type]
                 if own != columns:
                     roles.amend(field, columns[-1])

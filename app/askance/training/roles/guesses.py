@@ -29,7 +29,7 @@ _PERIOD = (
 )
 _BARE_CLOCK = r"^(?:[01]?[0-9]|2[0-3])[0-5][0-9][0-5][0-9]$"
 _DATE_SHAPE = (
-    r"[0-9]:[0-5][0-9]\b|^[0-9]{1,2}\W+[\p{L}\p{M}]{3,}\W+20[0-9]{2}\b|^[0-9]{1,2}/[0-9]{2}$"
+    r"[0-9]:[0-5][0-9]\b|\b[0-9]{1,2}\W+[\p{L}\p{M}]{3,}\W+20[0-9]{2}\b|^[0-9]{1,2}/[0-9]{2}$"
 )
 _AFTERWARDS = Guess("outcome", "a label, or known only afterwards; --label learns from one")
 _QUANTITY = Guess("number", "a quantity")
@@ -46,9 +46,9 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
         return Guess("empty", "has no values") if kind == "empty" else Guess(IGNORED, "holds lists")
     if kind == "boolean":
         return Guess("boolean", "true or false")
-    if known.is_personal(column):
+    if known.is_personal(column) and not mostly(sample.text(column), EMAIL):
         if name & known.ENTITY and "name" not in name and not name & {"exp", "expiry"}:
-            role = "key" if kind == "text" and mostly(sample.text(column), EMAIL) else IGNORED
+            role = "key" if "username" in name else IGNORED
             return Guess(role, f"a personal detail{_entity_hint(column)}")
         return Guess(IGNORED, "a personal detail")
     if time_format and _follows(time_format, sample.text(column)):
@@ -67,11 +67,19 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
         and _mixes_words(column, sample)
     ):
         kind = "text"
+    if (
+        kind == "text"
+        and name & known.AMOUNT
+        and not name & known.ID
+        and _are_padded(column, sample)
+    ):
+        kind = "number"
     if part := _date_part(column, kind, sample):
         return Guess(part, "part of a date, so later values would be new")
     names_thing = _names_thing(column, kind, sample)
     last = (words(column) or [""])[-1]
-    if kind == "number" and not names_thing and (name & known.MEASURE or last not in known.CODE):
+    is_code = last in known.CODE | known.CURRENCY and not name & known.MEASURE
+    if kind == "number" and not names_thing and not is_code:
         return _guess_number(column, sample.numbers(column))
     try:
         keys = sample.keys(column).drop_nulls()
@@ -95,6 +103,10 @@ def _follows(time_format: str, text: pl.Series) -> bool:
 def _are_bare_clocks(column: str, sample: Chunk) -> bool:
     text = sample.text(column).drop_nulls()
     return text.n_unique() > _SMALL and text.str.contains(_BARE_CLOCK).all()
+
+
+def _are_padded(column: str, sample: Chunk) -> bool:
+    return sample.text(column).str.contains("^[+-]?[0-9]{1,15}$").all()
 
 
 def _mixes_words(column: str, sample: Chunk) -> bool:
@@ -142,15 +154,19 @@ def _guess_number(column: str, numbers: np.ndarray) -> Guess:
     if not len(numbers):
         return _QUANTITY
     low, middle, high = np.quantile(numbers, [0, 0.5, 1])
-    timely = bool(set(name) & known.TIME) and not set(name) & known.MEASURE
+    counted = bool(set(name) & known.MEASURE)
+    timely = bool(set(name) & known.TIME) and not counted
     whole, distinct = (numbers == np.round(numbers)).all(), len(np.unique(numbers))
     if timely and any(6e8 * scale < middle < 5e9 * scale for scale in (1, 1e3, 1e6, 1e9)):
         return Guess("time", "epoch times")
     if whole and (timely or distinct > _FEW_KINDS) and _are_compact_dates(numbers):
         return Guess("time", "compact dates")
+    steps = np.diff(numbers)
+    rising, falling = (high > low and (signed >= 0).all() for signed in (steps, -steps))
+    # In any language, days are in order and either repeat or have fractions, unlike row numbers.
+    timely |= (rising or falling) and not (whole and distinct == len(numbers)) and not counted
     if timely and _SERIAL_2000 < low <= high < _SERIAL_2050 and high - low < 3660:
         return Guess("time", "a spreadsheet's day numbers")
-    rising = high > low and (np.diff(numbers) >= 0).all()
     clock_words = known.TIME | {"step"}
     if name and name[-1] in clock_words and (rising or set(name) <= clock_words):
         role = "unread time" if whole and low >= 10_000 else IGNORED
@@ -182,11 +198,18 @@ def _guess_key(column: str, numbers: np.ndarray, distinct: int, rising: bool) ->
     role, hint = ("id", overruled) if unique else ("key", _entity_hint(column))
     if middle >= 1e12:
         return Guess(role, f"as long as a card number or an id{hint}")
-    if set(words(column)) & (known.MEASURE | known.PART) or middle < 1e5:
+    round_sums = np.mean(numbers % (10 if distinct > _FEW_KINDS else 1000) == 0) > 0.6
+    if set(words(column)) & (known.MEASURE | known.PART) or round_sums:
+        return None
+    if middle < 1e5:
+        # As a card's last digits are, and no quantity is: spread evenly up to 9999.
+        evenly = np.abs(np.quantile(numbers, [0.1, 0.5, 0.9]) - [1500, 5250, 9000]).max() < 1500
+        if evenly and high <= 9999 and distinct > _SMALL:
+            return Guess(IGNORED, f"like the last digits of card numbers{overruled}")
         return None
     same_length = np.log10(np.abs(numbers) + 0.5) // 1 == np.log10(middle) // 1
-    recur, round_sums = 4 * distinct < len(numbers), np.mean(numbers % 10 == 0) > 0.6
-    if same_length.mean() > 0.95 and not round_sums and (recur or high > 1.5 * low >= 1.5e5):
+    recur = 4 * distinct < len(numbers)
+    if same_length.mean() > 0.95 and (recur or high > 1.5 * low >= 1.5e5):
         return Guess(role, f"all of one length, like account numbers or references{hint}")
     return None
 
@@ -209,7 +232,7 @@ def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
     ):
         return Guess("unread time", "looks like dates; --time-format says how to read them")
     common = keys.head(1000).str.to_uppercase()
-    if name & known.CURRENCY and mostly(common, "^(?:[A-Z]{3}|[0-9]{3})$"):
+    if name & known.CURRENCY and mostly(common, "^(?:[A-Z]{3}|[0-9]{2,3})$"):
         return Guess("currency", "currency codes")
     if common.is_in(list(currency_codes())).mean() > 0.9:  # type: ignore[operator]
         return Guess("currency", "currency codes")

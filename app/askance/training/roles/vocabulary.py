@@ -42,7 +42,8 @@ CODE = _set(
 CARD = _set("card cc pan tarjeta cartao carte carta karte kaart karty карта карты 卡号 カード 카드")
 CUSTOMER = _set(
     "user customer cust client account acct entity payer sender buyer shopper wallet email member "
-    "cliente kunde kunden klant usuario utilisateur comprador konto cuenta conta compte клиента"
+    "username cliente kunde kunden klant usuario utilisateur comprador konto cuenta conta compte "
+    "клиента"
 )
 PAYEE = _set(
     "merchant terminal payee receiver recipient seller vendor supplier store shop comercio händler"
@@ -64,8 +65,14 @@ MEASURE = (AMOUNT | BALANCE) | _set(
     "count cnt n age since days hours minutes seconds avg mean max min sum std rate ratio score "
     "distance dist length len per velocity limit delta diff duration freq income salary pop"
 )
-# Beside these, debit and credit are kinds of card.
-INSTRUMENT = CARD | _set("funding method payment account product brand source tender")
+# Under any other name, debit and credit may be kinds of card.
+SIDE = (OWN - {"payment"}) | _set(
+    "type direction indicator ind sign side entry flag code details or tipo typ dr cr dc"
+)
+SALES = _set(
+    "sale purchase payment charge capture order kauf zahlung vente achat venta venda compra "
+    "vendita покупка оплата"
+)
 LABEL = _set(
     "fraud fraudulent isfraud label labels labelled labeled chargeback chargebacks cbk dispute "
     "disputed anomaly outlier fraude frode betrug contestada contracargo"
@@ -78,7 +85,7 @@ _AFTERWARDS = LABEL | _set(
 )
 _VERDICT = _set(
     "status statut stato статус 状态 ステータス 상태 result response resp decision reason "
-    "error risk radar"
+    "error risk radar situacao durum stav resultado resultat ergebnis motivo risiko risque riesgo"
 )
 _VERDICT_ALONE = _set("class target y flagged reasons success successful paid score rule")
 _BEFORE = _set("prior previous prev past")

@@ -21,7 +21,7 @@ from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.tables.table import Chunk, Table
 
 # Where labels have times and no delay is given, it is the wait for this share of the frauds.
-_MOSTLY_KNOWN = 0.9
+_MOSTLY_KNOWN, _ARRIVED_MEANWHILE = 0.9, 0.2
 # A last stretch without fraud is suspect once this many were due in it, and it is this many
 # times as long as any such stretch before: frauds come in bursts.
 _FRAUDS_DUE, _LONGER_BY = 7, 2
@@ -122,9 +122,9 @@ def row_labels(
     stands, stated = last_of_each(given.rows), ~np.isnan(given.known_at)
     as_of = max(np.nanmax(times, initial=-np.inf), given.known_at[stated].max(initial=-np.inf))
     paid = times[given.rows]
-    waits = (given.known_at - paid)[stands & (given.values == 1)]
-    if delay is None and len(waits := waits[~np.isnan(waits)]):
-        delay = max(float(np.quantile(waits, _MOSTLY_KNOWN)), 0.0)
+    if delay is None:
+        frauds = given.take(stands & (given.values == 1) & stated)
+        delay = _usual_wait(times[frauds.rows], frauds.known_at, np.nanmax(times, initial=-np.inf))
     implied = paid + (np.nan if delay is None else delay)
     given = given._replace(known_at=np.where(stated, np.fmax(given.known_at, paid), implied))
 
@@ -140,6 +140,14 @@ def row_labels(
     truth[first] = _truth(values[first], confirmed[first], times[first], as_of, delay, settling)
     values, known_at, truth = values[first_row], known_at[first_row], truth[first_row]
     return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes), tuple(settling))
+
+
+def _usual_wait(paid: Floats, known_at: Floats, end: float) -> float | None:
+    """Labels that all came after the last payment, as in one upload, tell nothing of the wait."""
+    waits = (known_at - paid)[(known_at <= end) & ~np.isnan(paid)]
+    if len(waits) <= _ARRIVED_MEANWHILE * len(paid):
+        return None
+    return max(float(np.quantile(waits, _MOSTLY_KNOWN)), 0.0)
 
 
 def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> Verdicts:

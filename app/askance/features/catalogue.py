@@ -42,7 +42,7 @@ def own_features(schema: Schema) -> list[Feature]:
         if field.role == "time":
             features += [] if schema.dates_only else [Feature(Kind.HOUR, index)]
             features.append(Feature(Kind.WEEKDAY, index))
-        elif field.role != "entity":
+        elif field.role not in ("entity", "code"):
             features.append(
                 Feature(Kind.QUANTITY if index < len(schema.numeric) else Kind.RARITY, index)
             )

@@ -15,7 +15,8 @@ from askance.kernels.arrays import Array
 from askance.tables.options import Spelling
 
 # Fields are kept in this order of roles, which is also the order of a batch's columns.
-Role = Literal["amount", "number", "boolean", "entity", "currency", "category", "time"]
+# A code has too many values for the detectors to judge, and serves only boosted trees.
+Role = Literal["amount", "number", "boolean", "entity", "currency", "category", "code", "time"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -85,7 +86,7 @@ class Schema:
 
     @cached_property
     def hashed(self) -> tuple[Field, ...]:
-        return self.having("entity", "currency", "category")
+        return self.having("entity", "currency", "category", "code")
 
     @cached_property
     def entities(self) -> tuple[Field, ...]:
@@ -94,7 +95,7 @@ class Schema:
     @cached_property
     def tags(self) -> tuple[Field, ...]:
         """The fields whose values each entity remembers."""
-        return self.hashed[:MOST_TAGS] if self.entities else ()
+        return self.having("entity", "currency", "category")[:MOST_TAGS] if self.entities else ()
 
     @cached_property
     def tag_hashes(self) -> Array:

@@ -22,11 +22,12 @@ Tree = dict[str, Any]
 def _from_format_1(payload: bytes) -> bytes:
     arrays = safetensors.numpy.load(payload)
     model = json.loads(arrays["manifest"].tobytes())
-    model["label_delay"] = model["categories"] = None
+    model["label_delay"] = model["tree_features"] = None
     _without_spellings(model)
     model["population"]["schema"].update(venues=[], risk_delay=None)
     if model["history"]:
         _judged_on_the_ring(model["history"]["habits"], model["population"]["schema"], arrays)
+        model["history"]["risk"] = None
         _migrate_seed(model["history"]["seed"], arrays)
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")

@@ -13,7 +13,6 @@ import numpy as np
 from askance.errors import require
 from askance.features.batch import Batch
 from askance.features.catalogue import Feature, history_features, own_features
-from askance.features.category_risk import CategoryRisk
 from askance.features.from_json import JsonDecoder
 from askance.features.habits import HabitFeatures, Habits
 from askance.features.named import NamedFeature, NamedValues, named_features
@@ -24,9 +23,10 @@ from askance.history.seed import Seed
 from askance.kernels.arrays import Array, Bools, Floats, Ints, require_shape
 from askance.model import file
 from askance.model.drift import DriftReference
+from askance.model.entity_risk import EntityRisk
 from askance.model.scorer import Evidence, Scorer
 from askance.model.scores import Scores
-from askance.model.tree_inputs import TreeInputs
+from askance.model.tree_inputs import TreeFeatures, TreeInputs
 from askance.tables.options import ReadOptions
 
 
@@ -63,6 +63,7 @@ class History:
     habits: Habits
     scorer: Scorer
     seed: Seed
+    risk: EntityRisk | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +77,7 @@ class Pipeline:
     provenance: Provenance
     flag_rate: float
     label_delay: float | None  # seconds after which a payment without a label is genuine
-    categories: CategoryRisk | None = None  # for trees
+    tree_features: TreeFeatures | None = None
 
     def __post_init__(self) -> None:
         own, fields = len(own_features(self.schema)), len(self.schema.fields)
@@ -84,17 +85,18 @@ class Pipeline:
         require_shape(self.plain.scaler.spread, own)
         require_shape(self.drift.limits, own + 1)
         if self.history:
-            require_shape(self.history.scorer.scaler.spread, len(self.catalogue))
+            for scorer in self._scorers[1:]:
+                require_shape(scorer.scaler.spread, len(self.catalogue))
             self.history.habits.require_fit(self.schema)
             names = [[detector.name for detector in scorer.detectors] for scorer in self._scorers]
-            require(names[0] == names[1], "the detectors do not fit the history")
+            require(names[:-1] == names[1:], "the detectors do not fit the history")
         require(0 < self.flag_rate < 1, "the flag rate must be between 0 and 1, such as 0.01")
         require(0 <= (self.label_delay or 0) < np.inf, "the label delay is malformed")
         for scorer in self._scorers:
             require_shape(scorer.calibration.typical_shares, fields)
             require(
                 not scorer.boosting
-                or (self.categories and scorer.boosting.trees.inputs == len(self.folding[0])),
+                or (self.tree_features and scorer.boosting.trees.inputs == len(self.folding[0])),
                 "the trees do not fit the features",
             )
             require(
@@ -114,7 +116,7 @@ class Pipeline:
 
     @property
     def uses_entity_risk(self) -> bool:
-        return False
+        return bool(self.history and self.history.risk)
 
     @cached_property
     def version(self) -> str:
@@ -138,8 +140,17 @@ class Pipeline:
         self, batch: Batch, times: Floats, facts: Array | None, *, explain: bool = True
     ) -> Scores:
         """The one way from a batch to its results. Without facts, history is left out."""
-        scorer = self.plain if facts is None else self.scorer
-        return self.score_with(scorer, batch, times, facts, explain=explain)
+        if facts is None or self.history is None:
+            return self.score_with(self.plain, batch, times, None, explain=explain)
+        risk, without_risk = self.history.risk, self.history.scorer
+        heard = risk.informed_rows(facts) if risk else 0
+        scorer = risk.scorer if risk and heard else without_risk
+        scores = self.score_with(scorer, batch, times, facts, explain=explain)
+        if risk and 0 < heard < len(times):
+            silent = ~(facts["silence"][:, 0] <= risk.patience)
+            rows = batch.take(silent), times[silent], facts[silent]
+            scores.overwrite(silent, self.score_with(without_risk, *rows, explain=explain))
+        return scores
 
     def features_of(
         self, batch: Batch, times: Floats, facts: Array | None, *, seen: bool = False
@@ -209,12 +220,16 @@ class Pipeline:
 
     @cached_property
     def tree_inputs(self) -> TreeInputs:
-        assert self.categories
-        return TreeInputs(self.schema, self.categories, len(self.plain.detectors))
+        assert self.tree_features
+        detectors = len(self.plain.detectors)
+        return TreeInputs(self.population, self.catalogue, self.tree_features, detectors)
 
     @cached_property
     def _scorers(self) -> tuple[Scorer, ...]:
-        return (self.plain, self.history.scorer) if self.history else (self.plain,)
+        if not self.history:
+            return (self.plain,)
+        risk = self.history.risk
+        return (self.plain, self.history.scorer, *([risk.scorer] if risk else []))
 
     @cached_property
     def _habit_features(self) -> HabitFeatures:
@@ -224,7 +239,7 @@ class Pipeline:
     @cached_property
     def folding(self) -> tuple[Ints, Bools]:
         owners = np.array([feature.field for feature in self.catalogue])
-        return self.tree_inputs.owners if self.categories else owners, folding(self.schema)[1]
+        return self.tree_inputs.owners if self.tree_features else owners, folding(self.schema)[1]
 
 
 def folding(schema: Schema) -> tuple[Ints, Bools]:

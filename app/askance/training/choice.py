@@ -13,6 +13,8 @@ TREES: Method = "boosted trees"
 
 # Frauds come in episodes, so a gain's error is judged between runs of frauds, not single ones.
 _RUNS = 12
+# One lucky fraud at the top makes a gain of one standard error.
+_ERRORS = 1.5
 
 
 class Trial(NamedTuple):
@@ -35,7 +37,7 @@ class Trial(NamedTuple):
         return float(self.precisions(method).mean())
 
     def choice(self) -> Method:
-        """The best, among the detectors and whatever beats them by more than its standard error."""
+        """The best, among the detectors and whatever clearly beats them."""
         return max(filter(self._helps, self.values), key=self.average_precision)
 
     def summary(self) -> str:
@@ -48,4 +50,7 @@ class Trial(NamedTuple):
     def _helps(self, method: Method) -> bool:
         gains = self.precisions(method) - self.precisions(DETECTORS)
         runs = np.array([run.mean() for run in np.array_split(gains, min(_RUNS, len(gains)))])
-        return method == DETECTORS or bool(gains.mean() > runs.std(ddof=1) / np.sqrt(len(runs)))
+        error = runs.std(ddof=1) / np.sqrt(len(runs))
+        chance = np.average(self.fraud, weights=self.weights)
+        better_than_chance = self.average_precision(method) > min(2 * chance, (1 + chance) / 2)
+        return method == DETECTORS or bool(gains.mean() > _ERRORS * error and better_than_chance)

@@ -21,7 +21,6 @@ class Examples(NamedTuple):
     fraud: Bools
     weights: Floats  # how many payments each stands for
     clock: Floats
-    known_at: Floats
 
     def without(self, genuine: Bools) -> "Examples":
         """The other genuine payments stand for these too."""
@@ -42,11 +41,13 @@ def clock_of(data: TrainingData) -> tuple[Floats, Floats]:
         order = np.arange(len(times), dtype=float)
         return order, order
     clock = np.nan_to_num(times, nan=np.nanmin(times))
-    return clock, np.where(np.isnan(labels.known_at), clock + (labels.delay or 0), labels.known_at)
+    if labels.delay is None:
+        return clock, clock
+    return clock, np.where(np.isnan(labels.known_at), clock + labels.delay, labels.known_at)
 
 
 def choose_examples(data: TrainingData, seed: int) -> Examples:
-    rng, truth, (clock, known_at) = np.random.default_rng(seed), data.labels.truth, clock_of(data)
+    rng, truth, (clock, _) = np.random.default_rng(seed), data.labels.truth, clock_of(data)
     genuine = np.flatnonzero(truth == 0)
     frauds = np.flatnonzero((truth == 1) & (len(genuine) > 0))
     # Frauds among payments that have not settled would teach that whatever is recent is fraud.
@@ -65,22 +66,17 @@ def choose_examples(data: TrainingData, seed: int) -> Examples:
         truth[positions] == 1,
         np.concatenate(weights)[order],
         clock[positions],
-        known_at[positions],
     )
 
 
-def later_folds(examples: Examples) -> list[Fold]:
-    """Each learns only labels that were known when its tested rows began. None if too few are."""
+def later_folds(examples: Examples, gap: float) -> list[Fold]:
+    """Each learns from rows that end `gap` before its tested rows. None if frauds are too few."""
     fraud = examples.fraud
     shares = _ONE_FOLD if fraud.sum() >= _ONE_FOLD_FROM else _SEVERAL_FOLDS
     for cuts in (shares, _SEVERAL_FOLDS):
         ends, folds = (np.array(cuts) * len(fraud)).astype(int), []
         for start, end in zip(ends[:-1], ends[1:], strict=True):  # noqa: RUF007
-            known = examples.known_at[:start] < examples.clock[start]
-            # Or the frauds that are reported at once would be all that the last days hold.
-            known &= examples.clock[:start] <= examples.clock[:start][known & ~fraud[:start]].max(
-                initial=-np.inf
-            )
+            known = examples.clock[:start] + gap < examples.clock[start]
             if fraud[:start][known].sum() >= FEWEST_LEARNED:
                 folds.append(Fold(np.flatnonzero(known), np.arange(start, end)))
         if sum(fraud[fold.tested].sum() for fold in folds) >= FEWEST_TESTED:

@@ -1,5 +1,6 @@
 """From a model that knows no labels to one that has learned from them, with its fallbacks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from askance.engine.model import Model
 from askance.features.batch import Batch
+from askance.history.record import DAY
 from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.calibration import Calibration
+from askance.model.entity_risk import EntityRisk
 from askance.model.scorer import Scorer, run_detectors
+from askance.model.tree_inputs import TreeFeatures
 from askance.training.category_risk import fit_category_risk
 from askance.training.choice import DETECTORS, TREES
 from askance.training.examples import Examples
@@ -22,6 +26,10 @@ from askance.training.supervision import UNUSUAL_SHARE, Supervision, Taught
 # Detectors are sure of the rows that they were fitted on. Trees get their scores only where
 # those rows are no more than this share of the examples, and can go without.
 _MOST_FITTED = 0.15
+_TELL_THE_DATE = ("labels.silence",)
+_ABOUT_AS_GOOD = 0.98
+_LEAST_PATIENCE = 3 * DAY
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Rows(NamedTuple):
@@ -57,25 +65,30 @@ class Learning:
         if min(self._examples.fraud.sum(), (~self._examples.fraud).sum()) < FEWEST_FRAUDS:
             return model, f"{said}; learning takes {FEWEST_FRAUDS}, among settled payments."
         table, self._risks = fit_category_risk(self._data, np.arange(len(self._data.batch.times)))
-        draft = replace(model, categories=table)
-        main = self._teach(draft, fitted[-1], fallback=False)
+        named = tuple(name for name in model.named_features if not name.endswith(_TELL_THE_DATE))
+        draft = replace(model, tree_features=TreeFeatures(table, named))
+        taught = list(self._teach(draft, fitted[-1], fallback=False))
+        if taught[1:] and not _earns_its_place(taught[1], taught[0]):
+            del taught[1]
+        main = taught[-1]
         if main.method == DETECTORS:
             return model, f"{said}, and the detectors rank alone: {main.why}."
-        scorers = [main.scorer]
-        if model.history:
-            scorers.insert(0, self._teach(draft, fitted[0], fallback=True).scorer)
-        learned = replace(
-            model,
-            plain=scorers[0],
-            history=model.history and replace(model.history, scorer=scorers[-1]),
-            categories=table if any(scorer.boosting for scorer in scorers) else None,
-        )
-        said += f" and learned from by {main.method}: {main.why}."
+        history = model.history
+        if history:
+            risk = EntityRisk(main.scorer, _patience(self._data)) if taught[1:] else None
+            history = replace(history, scorer=taught[0].scorer, risk=risk)
+            taught[:0] = self._teach(draft, fitted[0], fallback=True)
+        features = draft.tree_features if any(one.method == TREES for one in taught) else None
+        said += f" and learned from by {main.method}"
+        said += f"{' with entity risk' * bool(history and history.risk)}: {main.why}."
         if main.method == TREES:
             said += f" {UNUSUAL_SHARE:.0%} of the review budget stays with what is merely unusual."
-        return learned, said
+        if history and model.schema.risk_delay is None:
+            said += " Give --label-delay, or labels with a known_at, to learn entities' risk too."
+        return replace(model, plain=taught[0].scorer, history=history, tree_features=features), said
 
-    def _teach(self, model: Model, fitted: Fitted, *, fallback: bool) -> Taught:
+    def _teach(self, model: Model, fitted: Fitted, *, fallback: bool) -> Iterator[Taught]:
+        """Without entity risk, and then with it where labels' times allow."""
         with_history = fitted.scorer is not model.plain
         rows, held, examples = self._rows, self._ordinary.take(fitted.held), self._examples
         if not with_history:
@@ -92,14 +105,15 @@ class Learning:
         scored.scores[:, held_example[held_example >= 0]] = fitted.scores[:, held_example >= 0]
         held_scored, held_inputs = self._seen_by(model, fitted.scorer, held, fitted.scores)
         inputs = inputs.astype(np.float32)
-        inputs[
-            :, ~model.tree_inputs.usable(history=with_history, risk=False, scores=use_scores)
-        ] = 0
+        gap = (self._data.labels.delay or 0) * bool(model.schema.time)
         supervision = Supervision(
-            fitted, examples, scored, held_scored, held_example, self._options
+            fitted, examples, scored, held_scored, held_example, gap, self._options
         )
-        taught = supervision.teach(inputs, held_inputs, fallback=fallback)
-        return taught._replace(scorer=self._calibrated(model, taught, held))
+        informed = rows.facts is not None and model.schema.risk_delay is not None
+        for risk in (False, True) if informed and supervision.tries_trees else (False,):
+            usable = model.tree_inputs.usable(history=with_history, risk=risk, scores=use_scores)
+            taught = supervision.teach(np.where(usable, inputs, 0), held_inputs, fallback=fallback)
+            yield taught._replace(scorer=self._calibrated(model, taught, held))
 
     def _seen_by(
         self, model: Model, scorer: Scorer, rows: Rows, scores: Floats | None
@@ -127,4 +141,13 @@ class Learning:
         return replace(scorer, calibration=replace(calibration, typical_shares=shares))
 
 
-_LARGEST = float(np.finfo(np.float32).max)
+def _earns_its_place(with_risk: Taught, without: Taught) -> bool:
+    """A short past may end before risk could tell, so it need only be no worse."""
+    return with_risk.method == TREES and with_risk.precision > _ABOUT_AS_GOOD * without.precision
+
+
+def _patience(data: TrainingData) -> float:
+    known_at = data.labels.known_at[data.labels.values == 1]
+    gaps = np.diff(np.sort(known_at[~np.isnan(known_at)]))
+    usual_gap = float(np.quantile(gaps[gaps > 0], 0.995, method="lower")) if gaps.any() else 0.0
+    return max(_LEAST_PATIENCE, 2 * usual_gap, (data.labels.delay or 0) / 2)

@@ -22,6 +22,8 @@ from askance.training.roles.leaks import leaking
 from askance.training.roles.roles import Roles
 from askance.training.roles.trends import following_time
 
+FEWEST_FOR_TREES = 50
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -36,6 +38,8 @@ class TrainingData:
 def read_training_data(
     table: Table, roles: Roles, options: TrainOptions, progress: Callable[[float], None]
 ) -> TrainingData:
+    if roles.label or options.labels is not None:
+        _use_codes(table, roles)
     schema = Schema(
         in_order(roles.fields), roles.id_columns, roles.timezone, id_inferred=roles.id_inferred
     )
@@ -74,13 +78,17 @@ def read_training_data(
         batch, labels = batch.take(labels.first), labels.payments()
     _require_real_time(schema, batch)
     notes = [*table.notes, *roles.notes, *labels.notes]
+    if (labels.truth == 1).sum() < FEWEST_FOR_TREES:
+        why = f"a code, which takes {FEWEST_FOR_TREES} labelled frauds to learn from"
+        schema, batch = _without(list(schema.having("code")), why, schema, batch, roles)
     leaks = [field for field in leaking(schema, batch, labels.truth) if roles.guessed(field)]
     why = "predicts the labels almost perfectly, so it is probably known only afterwards"
     notes += [f"{field.name} {why}, and was held out as a leak." for field in leaks]
     schema, batch = _without(leaks, why, schema, batch, roles)
     placeholders = set_aside_fillers(schema, batch, key, notes)
     schema = replace(_with_presence(schema, batch), placeholders=placeholders)
-    schema = replace(schema, venues=find_venues(schema, batch))
+    risk_delay = labels.delay if schema.entities else None
+    schema = replace(schema, venues=find_venues(schema, batch), risk_delay=risk_delay)
     if schema.entities and schema.has_amount and np.nansum(np.sign(batch.numbers[:, 0])) < 0:
         schema = replace(schema, negative_debits=True)
         notes.append("Most amounts are negative, so those count as spending.")
@@ -90,6 +98,18 @@ def read_training_data(
         if untimed := int(np.isnan(local).sum()) * bool(schema.entities):
             notes.append(f"{untimed:,} rows have no time, so they take no part in history.")
     return TrainingData(replace(schema, key_id=(key and key_id(key)) or ""), batch, labels, notes)
+
+
+def _use_codes(table: Table, roles: Roles) -> None:
+    """Those that the detectors must ignore, and the parts of a joined key."""
+    alone = {field.name for field in roles.fields} | set(roles.id_columns)
+    parts = [part for field in roles.fields if field.role == "entity" for part in field.columns]
+    for column in dict.fromkeys([*roles.codes, *parts]):
+        if column not in alone and not table.absent(column):
+            if column in parts and roles.told[column].role == "entity":
+                roles.fields.append(Field((column,), "code"))
+            elif column in roles.codes:
+                roles.use((column,), "code", "too many values for detectors; for boosted trees")
 
 
 def _with_spellings(schema: Schema, roles: Roles, table: Table, currency: str | None) -> Schema:
@@ -105,12 +125,15 @@ def _without(
     fields: list[Field], why: str, schema: Schema, batch: Batch, roles: Roles
 ) -> tuple[Schema, Batch]:
     """Those of the fields that no option asked for are left out."""
-    dropped = [field for field in fields if roles.guessed(field)]
+    dropped = [field for field in fields if field.role == "code" or roles.guessed(field)]
     if not dropped:
         return schema, batch
     for field in dropped:
         option = "--numeric" if field in schema.numeric else "--categorical"
-        roles.drop(field, f"{why}; {option} overrules")
+        if roles.guessed(field):
+            roles.drop(field, f"{why}; {option} overrules")
+        else:  # it goes on as a part of a key
+            roles.fields.remove(field)
     numeric, hashed = (
         np.array([field not in dropped for field in fields], bool)
         for fields in (schema.numeric, schema.hashed)
@@ -135,4 +158,7 @@ def _with_presence(schema: Schema, batch: Batch) -> Schema:
     for field, count in zip(schema.fields, gaps, strict=True):
         require(count < len(batch.times), f"column '{field.name}' has no values; --ignore it")
     fields = zip(schema.fields, gaps, strict=True)
-    return replace(schema, fields=tuple(replace(f, always_seen=not count) for f, count in fields))
+    return replace(
+        schema,
+        fields=tuple(replace(f, always_seen=not count and f.role != "code") for f, count in fields),
+    )

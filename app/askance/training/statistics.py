@@ -26,12 +26,12 @@ _FULLY_TELLING, _LEAST_TELLING = 0.7, 0.25
 def fit_population(schema: Schema, batch: Batch) -> Population:
     tokens, counts = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
     commonest = np.zeros(len(schema.fields), np.int64)
-    for index in range(len(schema.entities), len(schema.hashed)):
+    for index in range(len(schema.entities), len(schema.hashed) - len(schema.having("code"))):
         column = batch.tokens[:, index]
         values, occurrences = np.unique(column[column != ABSENT], return_counts=True)
         tokens.append(values)
         counts.append(occurrences)
-        commonest[len(schema.numeric) + index] = occurrences.max()
+        commonest[len(schema.numeric) + index] = occurrences.max(initial=1)
     order = np.argsort(np.concatenate(tokens))
     known = np.concatenate(tokens)[order]
 

@@ -18,10 +18,10 @@ from askance.training.fitting import Fitted
 from askance.training.logistic import Scored, cross_validate, with_logistic
 from askance.training.odds import fit_odds
 from askance.training.options import TrainOptions
+from askance.training.reading import FEWEST_FOR_TREES
 
 # Of the review budget, what trees leave to payments that are merely unlike anything seen.
 UNUSUAL_SHARE = 0.2
-FEWEST_FOR_TREES = 50
 _CALIBRATION_FOLDS = 4
 # Held-out rows are enough to calibrate on alone if they put this many above the threshold.
 _ENOUGH_FLAGS = 30
@@ -32,6 +32,7 @@ class Taught(NamedTuple):
     held_out: Floats  # the surprise of genuine rows that it did not learn from
     method: Method
     why: str
+    precision: float = 0.0  # on later rows, if there were any
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Supervision:
     scored: Scored  # the examples
     held: Scored
     held_example: Ints  # each held-out row's place among the examples, or -1
+    gap: float  # the label delay, on the examples' clock
     options: TrainOptions
 
     def teach(self, inputs: Array, held_inputs: Floats, *, fallback: bool) -> Taught:
@@ -57,18 +59,24 @@ class Supervision:
         trial = self._without_trees
         trial = trial._replace(values={**trial.values, TREES: np.concatenate(margins)})
         method = trial.choice()
+        found = trial.summary(), trial.average_precision(method)
         odds = fit_odds(trial.values[method], trial.fraud, trial.weights)
         if method != TREES:
             scorer, held_out = self._linear(method)
-            return Taught(replace(scorer, odds=odds), held_out, method, trial.summary())
+            return Taught(replace(scorer, odds=odds), held_out, method, *found)
         trees = self._trees(inputs, np.arange(len(fraud)), fallback)
         boosting, held_out = self._boosting(trees, inputs, held_inputs, fallback)
         scorer = replace(self.fitted.scorer, boosting=boosting, odds=odds)
-        return Taught(scorer, held_out, method, trial.summary())
+        return Taught(scorer, held_out, method, *found)
+
+    @property
+    def tries_trees(self) -> bool:
+        return bool(self._folds)
 
     @cached_property
     def _folds(self) -> list[Fold]:
-        return later_folds(self.examples) if self.examples.fraud.sum() >= FEWEST_FOR_TREES else []
+        enough = self.examples.fraud.sum() >= FEWEST_FOR_TREES
+        return later_folds(self.examples, self.gap) if enough else []
 
     @cached_property
     def _without_trees(self) -> Trial:

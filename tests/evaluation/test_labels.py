@@ -111,3 +111,28 @@ def test_a_period_is_measured_with_the_history_of_all_rows(model, later, until):
 def test_bad_options_are_named(model, later, options, message):
     with pytest.raises(AskanceError, match=message):
         askance.evaluate(model, later, **options)
+
+
+def test_an_id_that_was_only_inferred_may_name_several_payments(past, later):
+    model = askance.train(past.select("id", "time", "amount"), detectors="gmm")
+    assert model.schema.id_inferred
+    data = later.with_columns(id=pl.int_range(pl.len()) % 1000)
+    found = askance.evaluate(model, pl.concat([data, data.filter(FRAUD)]), label="fraud")
+    assert (found.rows, found.frauds) == (2000, 40)
+
+
+def test_reliability_sums_the_chances_that_score_gives(past, later, found, tmp_path):
+    # Frauds that only labels can reveal.
+    columns = "amount", "distance", pl.col("distance").is_between(10, 10.4).alias("fraud")
+    model = askance.train(past.select(columns), label="fraud", detectors="gmm")
+    later = later.select(columns)
+    taught, scored = askance.evaluate(model, later, label="fraud"), model.score(later)
+    assert sum(band.rows for band in taught.reliability) == 2000
+    for band in taught.reliability:
+        chance = pl.col("fraud_probability")
+        rows = scored.filter(chance.is_between(band.low, band.high))
+        expected = len(rows), rows["fraud_probability"].sum(), rows["fraud"].sum()
+        assert (band.rows, band.expected, band.frauds) == pytest.approx(expected)
+    taught.write_report(tmp_path / "page.html")
+    assert 'aria-label="Reliability"' in (tmp_path / "page.html").read_text()
+    assert found.reliability == []

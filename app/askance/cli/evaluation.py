@@ -37,26 +37,32 @@ def run(
         model = load(model_path).with_flag_rate(flag_rate)
         other = load(against).with_flag_rate(flag_rate) if against else None
         found = evaluate(model, data, against=other, **options)
-    if as_json:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False))
-    else:
-        say(_summary(found))
-        for table in _tables(found):
-            out.print("", table)
-        for section in sections(found):
-            say(f"\n{section.title}", style="bold")
-            say(section.caption)
-            table = _table(*section.rows[0])
-            for row in section.rows[1:]:
-                table.add_row(*row)
-            out.print(table)
-        if found.against and found.against.disagreements:
-            out.print("", _disagreements(found.against.disagreements))
-    for text in found.notes:
-        note(text)
-    if report:
-        found.write_report(report)
-        say(f"Wrote {report}", err)
+    try:
+        if as_json:
+            print(json.dumps(found.to_dict(), indent=2, allow_nan=False))
+        else:
+            _show(found)
+    finally:  # or a pipe into `head` would lose the notes and the page
+        for text in found.notes:
+            note(text)
+        if report:
+            found.write_report(report)
+            say(f"Wrote {report}", err)
+
+
+def _show(found: Evaluation) -> None:
+    say(_summary(found))
+    for table in _tables(found):
+        out.print("", table)
+    for section in sections(found):
+        say(f"\n{section.title}", style="bold")
+        say(section.caption)
+        table = _table(*section.rows[0])
+        for row in section.rows[1:]:
+            table.add_row(*row)
+        out.print(table)
+    if found.against and found.against.disagreements:
+        out.print("", _disagreements(found.against.disagreements))
 
 
 def _summary(found: Evaluation) -> str:
@@ -92,8 +98,11 @@ def _tables(found: Evaluation) -> Iterator[Table]:
     flags, budgets = _table("Flags", *shown), _table("Budgets", *shown)
     for name, one in everyone.items():
         flags.add_row(name, *(show(getattr(one.flagged, key)) for key, show in shown.values()))
-        # Without frauds to find, a budget comes to the same for every detector.
-        for index, budget in enumerate(one.budgets if measured or one is found else []):
+    for name, one in {
+        "model": found,
+        **({"other": found.against} if found.against else {}),
+    }.items():
+        for index, budget in enumerate(one.budgets):
             cells = (show(getattr(budget, key)) for key, show in shown.values())
             budgets.add_row("" if index else name, *cells)
     yield from (flags, budgets)

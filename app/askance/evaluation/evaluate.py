@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -87,10 +88,14 @@ def evaluate(
         label, *more = find_columns(table, label, "label")
         require(not more, "--label takes one column")
     given = None if labels is None else read_labels(labels, schema, read)
+    identifying = schema
+    if schema.id_inferred and given is None:  # such an id may start again in each file
+        parts = (column for field in schema.having("amount", "time") for column in field.columns)
+        identifying = replace(schema, id_columns=(*schema.id_columns, *parts))
 
     @cache
     def labels_after(wait: float | None) -> RowLabels:
-        return table_labels(table, schema, model.key, label, given, wait)
+        return table_labels(table, identifying, model.key, label, given, wait)
 
     def scoring_by(one: Engine) -> TableScoring:
         wait = one.model.label_delay if delay is None else delay

@@ -23,7 +23,7 @@ _CREDITS = (
 )
 SIDES = {**dict.fromkeys(_DEBITS.split(), 1), **dict.fromkeys(_CREDITS.split(), -1)}
 REFUNDS = frozenset(
-    "refund return partial_refund ruckerstattung erstattung remboursement reembolso estorno "  # noqa: SIM905
+    "refund return ruckerstattung erstattung remboursement reembolso estorno "  # noqa: SIM905
     "devolucion rimborso возврат 退款 返金".split()
 )
 _SIDES_BESIDE = ("d", "dr", "db", "debit", "s", "c", "cr", "credit", "h")

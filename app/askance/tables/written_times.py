@@ -35,7 +35,7 @@ _FIND_CLOCK = re.compile(
 ).search
 _FILLER = re.compile(
     r"\b(?:at|de|del|of|à|às|um|om|kl|klo|alle|ore|г|года|р|r|в)\b\.?"  # noqa: RUF001
-    r"|(?<=\d)(?:st|nd|rd|th|er|t)\b|(?<=\d)[日일]|\(\D*\)"
+    r"|(?<=\d)(?:st|nd|rd|th|er|t)\b|(?<=\d)[日일]|-feira|.曜日|.요일|星期.|\(\D*\)"
 )
 _NUMERIC_DAY = re.compile(r"\D*\d+([/.-]) ?\d+\1 ?\d+\D*").fullmatch
 

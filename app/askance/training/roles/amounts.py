@@ -10,7 +10,7 @@ from askance.features.schema import Field
 from askance.kernels.arrays import Bools, Floats
 from askance.tables.numbers import layouts
 from askance.tables.table import Chunk
-from askance.tables.written_numbers import AMBIGUOUS_MARK
+from askance.tables.written_numbers import AMBIGUOUS_MARK, REFUNDS
 from askance.training.roles import vocabulary as known
 from askance.training.roles.roles import IGNORED, Guess, Guesses, Roles, guessed
 from askance.training.roles.signs import HALF_A_CENT, Sums, settle_sign
@@ -29,6 +29,8 @@ def choose_amount(roles: Roles, guesses: Guesses, sample: Chunk) -> None:
             del guesses[column]
     for column in guessed(guesses, "amount"):
         guesses[column] = Guess("number", "a quantity; --amount chooses the amount")
+        if not REFUNDS.isdisjoint(words(column)):
+            guesses[column] = Guess("outcome", "known only afterwards; --numeric overrules")
     if amount:
         amount = settle_sign(roles, amount, guesses, sample, sums)
         _choose_currency(roles, amount, guesses, sample, named)

@@ -78,7 +78,8 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
         return Guess(part, "part of a date, so later values would be new")
     names_thing = _names_thing(column, kind, sample)
     last = (words(column) or [""])[-1]
-    is_code = last in known.CODE | known.CURRENCY and not name & known.MEASURE
+    is_code = last in known.CODE | known.CURRENCY or not name.isdisjoint(known.CODE_ABROAD)
+    is_code = is_code and not name & known.MEASURE
     if kind == "number" and not names_thing and not is_code:
         return _guess_number(column, sample.numbers(column))
     try:
@@ -139,7 +140,11 @@ def _names_thing(column: str, kind: str, sample: Chunk) -> bool:
     nouns = set(name) - known.ID - known.OWN
     if name[-1] in known.ID or (nouns and nouns <= known.ENTITY_ABROAD):
         return True
-    if name[0] in ("id", "nr", "no") and not nouns & known.MEASURE and "of" not in name:
+    if (
+        name[0] in known.ID - {"num", "number", "index", "key", "hash"}
+        and not nouns & known.MEASURE
+        and "of" not in name
+    ):
         return True
     if name[-1] not in known.ENTITY - known.ENTITY_ABROAD or set(name) & known.MEASURE:
         return False
@@ -236,7 +241,7 @@ def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
         return Guess("currency", "currency codes")
     if common.is_in(list(currency_codes())).mean() > 0.9:  # type: ignore[operator]
         return Guess("currency", "currency codes")
-    if distinct <= _SMALL and np.mean([folded(key) in known.STATES for key in common]) > 0.8:
+    if distinct <= _SMALL and _are_states(column, common):
         return Guess("outcome", "a status, known only afterwards; --categorical overrules")
     if names_thing and not repeats and not name & known.ENTITY:
         return Guess("id", f"an id; --id {_quoted(column)} makes retries count once")
@@ -256,6 +261,14 @@ def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
         return Guess(IGNORED, "free text")
     hint = hint if places and (names_thing or "name" in name) else ""
     return Guess("category", f"{distinct:,} value{'s' * (distinct != 1)}, scored by rarity{hint}")
+
+
+def _are_states(column: str, text: pl.Series) -> bool:
+    """A check of the address or the security code may fail too, but before the decision."""
+    if known.was_before(set(words(column))):
+        return False
+    refusals = text.str.contains("(?i)declin|refus|reject|denied").any()
+    return bool(refusals or np.mean([folded(cell) in known.STATES for cell in text]) > 0.8)
 
 
 def _entity_hint(column: str) -> str:

@@ -28,7 +28,7 @@ def choose_id(roles: Roles, guesses: Guesses, table: Table, sample: Chunk) -> No
         name = set(words(column))
         return not name <= known.ID | known.OWN, "order" in name or "id" not in name, column
 
-    for column in sorted(guessed(guesses, "id", "key"), key=doubt):
+    for column in sorted(guessed(guesses, "id", "key", "code"), key=doubt):
         keys, name = _keys(column, table, sample), set(words(column))
         # A bare `No.` or `index` starts again in tomorrow's file.
         numbering = not name - {"no", "nr", "num", "number", "index", "idx"}
@@ -80,7 +80,9 @@ def _kind(column: str, keys: pl.Series, role: str) -> str | None:
         return "email"
     if name and name <= known.CUSTOMER:
         return "customer"
-    is_card = (name and name <= known.CARD) or (mostly(keys, CARD_NUMBER) and _pass_luhn(keys))
+    numbered = known.ID & set(words(column)) and mostly(keys, ".{8}")
+    is_card = name & known.CARD and (name <= known.CARD or (numbered and not name & known.CODE))
+    is_card = is_card or (mostly(keys, CARD_NUMBER) and _pass_luhn(keys))
     return "card" if is_card and not keys.str.contains("^[0-9]$").all() else None
 
 

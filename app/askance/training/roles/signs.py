@@ -66,7 +66,8 @@ def _sides(column: str, sample: Chunk) -> set[int | None]:
 
 def _names_refunds(column: str, sample: Chunk) -> bool:
     usual, *others = _marks(column, sample) or [""]
-    return usual in known.SALES and not REFUNDS.isdisjoint(others)
+    refunds = REFUNDS.intersection(others)
+    return bool(refunds - {"return"} or (refunds and usual in known.SALES))  # not a return ticket
 
 
 def _sides_in(column: str, amounts: Floats, sample: Chunk, sums: Sums) -> tuple[str, ...] | None:

@@ -11,8 +11,8 @@ from askance.history.record import ABSENT
 from askance.kernels.arrays import Array, Floats
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 100
-# By chance, this many rows of one value spread over more than _BRIEF of the time 19 times in 20.
-_TELLING_ROWS, _BRIEF = 10, 0.6
+_TELLING_ROWS, _FEWEST_OF_A_VALUE = 10, 3
+_CHANCE, _BRIEF = 0.05, 0.6
 # Fewer values may be one change, such as a new provider, and not a series.
 _FEWEST_VALUES = 3
 
@@ -50,8 +50,10 @@ def _passes(tokens: Array, since: Floats, until: Floats) -> bool:
     given = np.flatnonzero(tokens != ABSENT)
     _, first, rows = np.unique(tokens[given], return_index=True, return_counts=True)
     last = np.unique(tokens[given[::-1]], return_index=True)[1]
-    brief = until[given[::-1][last]] - since[given[first]] < _BRIEF
-    telling = rows >= _TELLING_ROWS
+    # Of n rows at random times, all fall within a share s with a chance below n * s ** (n - 1).
+    unlikely = np.minimum((_CHANCE / rows) ** (1 / np.maximum(rows - 1, 1)), _BRIEF)
+    brief = until[given[::-1][last]] - since[given[first]] < unlikely
+    telling = rows >= _FEWEST_OF_A_VALUE
     passing = rows[brief & telling]
     most = max(0.9 * rows[telling].sum(), len(given) / 4)
     return bool(len(passing) >= _FEWEST_VALUES and passing.sum() > most)

@@ -39,11 +39,13 @@ CODE = _set(
     "mcc bin iin zip zipcode postcode postal code country state region type category cat "
     "branch channel mode sic naics plz cep blz"
 )
+# These come first in `pais_tarjeta`.
+CODE_ABROAD = _set("pais pays paese tipo codice kod код")
 CARD = _set("card cc pan tarjeta cartao carte carta karte kaart karty карта карты 卡号 カード 카드")
 CUSTOMER = _set(
     "user customer cust client account acct entity payer sender buyer shopper wallet email member "
-    "username cliente kunde kunden klant usuario utilisateur comprador konto cuenta conta compte "
-    "клиента"
+    "consumer username cliente kunde kunden klant usuario utilisateur comprador konto cuenta "
+    "conta compte клиента"
 )
 PAYEE = _set(
     "merchant terminal payee receiver recipient seller vendor supplier store shop comercio händler"
@@ -69,10 +71,7 @@ MEASURE = (AMOUNT | BALANCE) | _set(
 SIDE = (OWN - {"payment"}) | _set(
     "type direction indicator ind sign side entry flag code details or tipo typ dr cr dc"
 )
-SALES = _set(
-    "sale purchase payment charge capture order kauf zahlung vente achat venta venda compra "
-    "vendita покупка оплата"
-)
+SALES = _set("sale purchase payment charge capture order")
 LABEL = _set(
     "fraud fraudulent isfraud label labels labelled labeled chargeback chargebacks cbk dispute "
     "disputed anomaly outlier fraude frode betrug contestada contracargo"
@@ -107,7 +106,8 @@ _PERSONAL = _set(
     "telefon telefono telefone"
 )
 _PEOPLE = _set(
-    "first last full given family middle customer cust user holder payer billing shipping"
+    "first last full given family middle customer cust user holder payer billing shipping bill "
+    "ship contact"
 )
 _TRAITS = _set(
     "domain country match matches result check status verified valid present type provider"
@@ -125,7 +125,13 @@ _SPLIT = re.compile(f"({'|'.join(_STEMS)})(?:n(?=num))?").split
 @lru_cache(maxsize=4096)
 def words(column: str) -> tuple[str, ...]:
     """Without accents, and with `Kontonummer` as two."""
-    return tuple(part for word in schema.words(column) for part in _SPLIT(folded(word)) if part)
+    column = re.sub(r"(?<=.)#|№|\b[Nn][°º]", " no ", column)
+    parts = (part for word in schema.words(column) for part in _SPLIT(folded(word)) if part)
+    # `customers.id` is from a joined table, while `customers` and `n_cards` are counts.
+    joined = "." in column.rstrip(".")
+    return tuple(
+        part[:-1] if joined and part[:-1] in ENTITY and part[-1] == "s" else part for part in parts
+    )
 
 
 def is_outcome(column: str) -> bool:
@@ -137,12 +143,12 @@ def is_outcome(column: str) -> bool:
         return True
     if len(name) == 1 and name <= _VERDICT_ALONE:
         return True
-    if "score" in name and name & {"ml", "model", "sift", "total"}:
+    if any(word.endswith("score") for word in name) and not name & {"credit", "fico", "z"}:
         return True
-    return bool(name & LABEL or (name & (_AFTERWARDS | _VERDICT) and not _was_before(name)))
+    return bool(name & LABEL or (name & (_AFTERWARDS | _VERDICT) and not was_before(name)))
 
 
-def _was_before(name: set[str]) -> bool:
+def was_before(name: set[str]) -> bool:
     if name & _AFTERWARDS:
         return bool(name & {"count", "attempts", "num"})
     return bool(name & _STANDING) and "risk" not in name
@@ -157,5 +163,5 @@ def is_personal(column: str) -> bool:
     name = set(words(column))
     if name & (_TRAITS | MEASURE):
         return False
-    person = "name" in name and (len(name) == 1 or bool(name & _PEOPLE))
+    person = "name" in name and (len(name) == 1 or bool(name & (_PEOPLE | CUSTOMER - {"account"})))
     return person or bool(name & _PERSONAL) or name in ({"first"}, {"last"})

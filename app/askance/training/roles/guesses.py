@@ -216,6 +216,8 @@ def _guess_key(column: str, numbers: np.ndarray, distinct: int, rising: bool) ->
     recur = 4 * distinct < len(numbers)
     if same_length.mean() > 0.95 and (recur or high > 1.5 * low >= 1.5e5):
         return Guess(role, f"all of one length, like account numbers or references{hint}")
+    if middle >= 1e6 and distinct > 0.99 * len(numbers) > _SMALL:
+        return Guess(IGNORED, f"long whole numbers that never recur, like references{overruled}")
     return None
 
 

@@ -114,7 +114,7 @@ _TRAITS = _set(
 )
 # German and Chinese run words together.
 _STEMS = sorted(
-    _set("betrag nummer datum wahrung waehrung saldo konto kunden karte balance status")
+    _set("betrag nummer numero datum wahrung waehrung saldo konto kunden karte balance status")
     | {word for word in AMOUNT | PART | TIME | CARD | OWN | ID | _VERDICT if word >= "\u3000"},
     key=len,
     reverse=True,

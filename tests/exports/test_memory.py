@@ -93,6 +93,8 @@ def test_a_config_holds_any_option(tmp_path):
     options = options_from(path, {"seed": 3})
     assert (options.labels, options.label_delay, options.entity) == ("l.csv", "7d", ("card",))
     assert (options.read.decimal, options.settings, options.seed) == (",", {"lof": {"k": 30}}, 3)
+    assert options_from(path, {"ignore": "card"}).entity == ()
+    assert options_from(path, {"history": False}).entity == ()
     for field in (*fields(TrainOptions), *fields(ReadOptions)):
         path.write_text(f"{field.name} = 2024-01-01")
         with pytest.raises(AskanceError, match="nearest" if field.name == "read" else "wrong type"):

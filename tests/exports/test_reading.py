@@ -122,6 +122,7 @@ def test_an_ambiguous_abbreviation_needs_the_option(read, name, zone):
         ("Amount;Type", ["16;Debit", "5;Credit", "2;Debit"], [16, -5, 2]),
         ("Amount;Type", ["-16;Debit", "5;Credit", "-2;Debit"], [-16, 5, -2]),
         ("Amount;Type", ["16;Sale", "5;Refund", "2;Sale"], [16, -5, 2]),
+        ("Amount;Kind", ["16;withdrawal", "5;deposit", "2;other"], [16, -5, 2]),
         ("Amount;Funding", ["16;debit", "5;credit", "2;debit"], [16, 5, 2]),
         ("Amount;Ticket", ["16;single", "5;return", "2;single"], [16, 5, 2]),
         ("Debit;Credit", ["16;", "5;", "2;"], [16, 5, 2]),

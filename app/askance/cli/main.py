@@ -105,9 +105,7 @@ def train(
     categorical: Annotated[list[str] | None, _column("Score by rarity.")] = None,
     numeric: Annotated[list[str] | None, _column("Score as a quantity.")] = None,
     ignore: Annotated[list[str] | None, _column("Leave out.")] = None,
-    history: Annotated[
-        bool, Option(" /--no-history", help="Infer no id and no entity.", show_default=False)
-    ] = True,
+    no_history: Annotated[bool, Option("--no-history", help="Infer no id or entity.")] = False,
     timezone: Annotated[
         str | None, Option(help="The zone of times that have no offset; else the data's, or UTC.")
     ] = None,
@@ -154,6 +152,8 @@ def train(
         for name, value in arguments.items()
         if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
     }
+    if given.pop("no_history", False):
+        given["history"] = False
     run(**given)
 
 

@@ -42,7 +42,7 @@ class Spelling:
     currency: str | None = None  # of the sign that amounts carried
     debit_sign: float = 1.0  # of an amount marked as a debit; -1 where credits go unmarked
     sides: tuple[str, ...] = ()  # a sign column's own words for a debit and a credit
-    refunds: bool = False  # whether it names kinds of payment instead, of which refunds are credits
+    kinds: bool = False  # whether it names kinds of payment instead, of which a few are credits
     weights: tuple[float, ...] = ()  # what each of a pair of columns adds to the amount
     date_orders: tuple[str, ...] = ()
     time_format: str | None = None

@@ -115,8 +115,8 @@ def sign(value: object, spelling: Spelling) -> float:
     """What a cell of a sign column multiplies the amount by."""
     if (key := values.key(value)) is None:
         return 1.0
-    if spelling.refunds:
-        return -1.0 if folded(key) in REFUNDS else 1.0
+    if spelling.kinds:
+        return -1.0 if folded(key) in REFUNDS or SIDES.get(folded(key)) == -1 else 1.0
     sides = SIDES | dict(zip(spelling.sides, (1, -1), strict=False))
     if (side := sides.get(folded(key))) is None:
         raise ValueError("says neither debit nor credit")

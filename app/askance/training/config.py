@@ -21,11 +21,19 @@ from askance.training.options import TrainOptions
 _READ = {field.name: field.type for field in fields(ReadOptions)}
 _TYPES = {field.name: field.type for field in fields(TrainOptions) if field.name != "read"} | _READ
 _COLUMNS: dict[str, Role] = {"entity": "entity", "categorical": "category", "numeric": "number"}
+_ROLES = {*_COLUMNS, "id", "time", "amount", "currency", "label", "ignore"}
 
 
 def options_from(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> TrainOptions:
-    """Each option that is `given` replaces the file's."""
-    options = {**(_read(Path(config)) if config else {}), **given}
+    """Each option that is `given` replaces the file's, as does each role given to a column."""
+    options = _read(Path(config)) if config else {}
+    named = {column for name in _ROLES for column in _listed(given.get(name))}
+    for name in options.keys() & _ROLES:
+        kept = [column for column in _listed(options[name]) if column not in named]
+        options[name] = kept if isinstance(options[name], list) else next(iter(kept), None)
+    if given.get("history") is False:
+        options.update(id=None, entity=())
+    options |= given
     read = {name: options.pop(name) for name in _READ if name in options}
     read |= _changed(options.pop("read", None) or ReadOptions(), ReadOptions())
     return TrainOptions(**options, read=ReadOptions(**read))
@@ -66,6 +74,10 @@ def inferred_toml(model: Pipeline) -> str:
         columns.add_line(told.column, comment=" ".join(told.why.split()))
     columns.add_line(indent="")
     return tomlkit.dumps(document)
+
+
+def _listed(given: Any) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def _joined(field: Field) -> str:

@@ -17,6 +17,7 @@ Sums = dict[str, Floats]
 
 HALF_A_CENT = 0.0051
 _MOST_KINDS = 12
+_CARD_KINDS = ("deb", "cred")
 
 
 def settle_sign(roles: Roles, amount: Field, guesses: Guesses, sample: Chunk, sums: Sums) -> Field:
@@ -33,9 +34,9 @@ def settle_sign(roles: Roles, amount: Field, guesses: Guesses, sample: Chunk, su
                 roles.tell((column,), "amount", f"the sign of {amount.name}: credits are negative")
                 del guesses[column]
                 break
-            if _names_refunds(column, sample):  # and it stays a category
+            if _names_kinds(column, sample):  # and it stays a category
                 amount = roles.amend(amount, column)
-                why = f"{guesses[column].why}; its refunds make {amount.name} negative"
+                why = f"{guesses[column].why}; its credits make {amount.name} negative"
                 guesses[column] = Guess("category", why)
                 break
         else:
@@ -45,8 +46,8 @@ def settle_sign(roles: Roles, amount: Field, guesses: Guesses, sample: Chunk, su
                 for column in guessed(guesses, "category")
                 if _sides(column, sample) == {1, -1} and not set(words(column)) & known.CARD
             ]
-    if amount.qualifier and _names_refunds(amount.qualifier, sample):
-        return roles.amend(amount, refunds=True)
+    if amount.qualifier and _names_kinds(amount.qualifier, sample):
+        return roles.amend(amount, kinds=True)
     if amount.qualifier:
         signs = pl.Series(sample.signs(amount.qualifier, amount.spelling))
         sides = signs * sample.keys(amount.qualifier).is_not_null()
@@ -64,10 +65,14 @@ def _sides(column: str, sample: Chunk) -> set[int | None]:
     return {SIDES.get(mark) for mark in _marks(column, sample)}
 
 
-def _names_refunds(column: str, sample: Chunk) -> bool:
-    usual, *others = _marks(column, sample) or [""]
+def _names_kinds(column: str, sample: Chunk) -> bool:
+    """Whether it names kinds of payment, among them refunds, or deposits beside withdrawals."""
+    usual, *others = marks = _marks(column, sample) or [""]
     refunds = REFUNDS.intersection(others)
-    return bool(refunds - {"return"} or (refunds and usual in known.SALES))  # not a return ticket
+    if refunds - {"return"} or (refunds and usual in known.SALES):  # not a return ticket
+        return True
+    sides = {SIDES.get(mark) for mark in marks if mark[1:] and not mark.startswith(_CARD_KINDS)}
+    return sides == {1, -1, None}
 
 
 def _sides_in(column: str, amounts: Floats, sample: Chunk, sums: Sums) -> tuple[str, ...] | None:
@@ -75,7 +80,7 @@ def _sides_in(column: str, amounts: Floats, sample: Chunk, sums: Sums) -> tuple[
     keys, name = sample.keys(column), set(words(column))
     marks, sides = _marks(column, sample), _sides(column, sample)
     says_so = {SIDES.get(word) for word in name} >= {1, -1}
-    card_kinds = any(mark.startswith(("deb", "cred")) for mark in marks) and not name <= known.SIDE
+    card_kinds = any(mark.startswith(_CARD_KINDS) for mark in marks) and not name <= known.SIDE
     if None not in sides and (says_so or not card_kinds):
         one_marked = keys.has_nulls() and marks[0] in ("cr", "dr")
         if says_so or one_marked or (len(sides) == len(marks) == 2 and not keys.has_nulls()):

@@ -1,6 +1,6 @@
 """Reading a file of labels. It needs no table of payments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,13 @@ from askance.tables.table import Chunk, Source, Table, open_table
 ID, LABEL, KNOWN_AT = "id", "label", "known_at"
 _LABEL_WORDS = {"fraud", "fraudulent", "isfraud", "label", "class", "target", "chargeback", "cbk"}
 
+Hashing = Callable[[pl.Series], Array]
+
+
+def plain_hashes(ids: pl.Series) -> Array:
+    """As `TableDecoder.ids` gives them."""
+    return ids.hash().to_numpy()
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -26,14 +33,14 @@ class Labels:
     known_at: Floats  # NaN if not given
     frauds_only: bool = False
     notes: tuple[str, ...] = ()
+    hashing: Hashing = plain_hashes
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
     def hashes(self) -> Array:
-        """As `TableDecoder.ids` gives them."""
-        return self.ids.hash().to_numpy()
+        return self.hashing(self.ids)
 
     def standing(self) -> "Labels":
         """The one label that stands for each id, with a note of what that settled."""

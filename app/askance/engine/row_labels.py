@@ -1,7 +1,6 @@
 """The labels of a table's rows, from a column of its own, a file of labels, or both."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +12,12 @@ from askance.engine.labels import (
     last_of_each,
     settlement_notes,
 )
+from askance.engine.settling import settled_truth, usual_wait
 from askance.errors import require
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema
-from askance.history.record import DAY
 from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.tables.table import Chunk, Table
-
-# Where labels have times and no delay is given, it is the wait for this share of the frauds.
-_MOSTLY_KNOWN, _ARRIVED_MEANWHILE = 0.9, 0.2
-# A last stretch without fraud is suspect once this many were due in it, and it is this many
-# times as long as any such stretch before: frauds come in bursts.
-_FRAUDS_DUE, _LONGER_BY = 7, 2
 
 
 class Verdicts(NamedTuple):
@@ -108,7 +101,7 @@ def own_labels(chunk: Chunk, columns: list[str], schema: Schema) -> Verdicts:
 def row_labels(
     ids: Array, times: Floats, own: Verdicts, labels: Labels | None, delay: float | None
 ) -> RowLabels:
-    """`ids` are as `TableDecoder.ids` gives them, and `own` are labels that came with the rows."""
+    """`ids` are hashed as the labels' are, and `own` are labels that came with the rows."""
     distinct, firsts, groups = np.unique(ids, return_index=True, return_inverse=True)
     first_row = np.where(ids == 0, np.arange(len(ids)), firsts[groups])
     first = first_row == np.arange(len(ids))
@@ -124,7 +117,7 @@ def row_labels(
     paid = times[given.rows]
     if delay is None:
         frauds = given.take(stands & (given.values == 1) & stated)
-        delay = _usual_wait(times[frauds.rows], frauds.known_at, np.nanmax(times, initial=-np.inf))
+        delay = usual_wait(times[frauds.rows], frauds.known_at, np.nanmax(times, initial=-np.inf))
     implied = paid + (np.nan if delay is None else delay)
     given = given._replace(known_at=np.where(stated, np.fmax(given.known_at, paid), implied))
 
@@ -137,17 +130,11 @@ def row_labels(
     confirmed[given.rows[stated]] = True
     truth = np.full(len(ids), np.nan)
     settling: list[str] = []
-    truth[first] = _truth(values[first], confirmed[first], times[first], as_of, delay, settling)
+    truth[first] = settled_truth(
+        values[first], confirmed[first], times[first], as_of, delay, settling
+    )
     values, known_at, truth = values[first_row], known_at[first_row], truth[first_row]
     return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes), tuple(settling))
-
-
-def _usual_wait(paid: Floats, known_at: Floats, end: float) -> float | None:
-    """Labels that all came after the last payment, as in one upload, tell nothing of the wait."""
-    waits = (known_at - paid)[(known_at <= end) & ~np.isnan(paid)]
-    if len(waits) <= _ARRIVED_MEANWHILE * len(paid):
-        return None
-    return max(float(np.quantile(waits, _MOSTLY_KNOWN)), 0.0)
 
 
 def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> Verdicts:
@@ -162,48 +149,3 @@ def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> 
     if unmatched := int((~matched).sum()):
         notes.append(f"{unmatched:,} of {len(labels):,} labels match no payment here.")
     return Verdicts(rows, labels.values[matched], labels.known_at[matched])
-
-
-def _truth(
-    values: Floats,
-    confirmed: Bools,
-    times: Floats,
-    as_of: float,
-    delay: float | None,
-    notes: list[str],
-) -> Floats:
-    """Exports write 0 for a payment that has no chargeback yet. So a young row's 0 is believed
-    only with a time of its own, or where young rows hold their share of frauds."""
-    fraud, blank = values == 1, np.isnan(values)
-    young = times > as_of - delay if delay is not None else np.zeros(len(times), bool)
-    due = fraud[~young].mean() * young.sum() if not young.all() else 0.0
-    unsettled = young & (blank | (~confirmed & (fraud[young].sum() < due / 2))) & ~fraud
-    if unsettled.any():
-        notes.append(
-            f"{unsettled.sum():,} payments are younger than the label delay, "
-            "so they do not count as genuine yet."
-        )
-    settled = ~young & ~np.isnan(times)
-    if (stop := _labels_stop(times[settled], fraud[settled])) is not None:
-        late = (times > stop) & ~fraud & ~confirmed
-        if late.any():
-            notes.append(
-                f"No fraud is labelled after {datetime.fromtimestamp(stop, UTC):%Y-%m-%d}. The "
-                f"{late.sum():,} payments since are probably not labelled yet, so they do not "
-                f"count as genuine; --label-delay {np.ceil((as_of - stop) / DAY):.0f}d "
-                "leaves that stretch out."
-            )
-        unsettled |= late
-    return np.where(unsettled, np.nan, fraud)
-
-
-def _labels_stop(times: Floats, fraud: Bools) -> float | None:
-    """The time of the last fraud, if far too many payments without one have followed."""
-    order = np.argsort(times, kind="stable")
-    places = np.flatnonzero(fraud[order])
-    if not len(places):
-        return None
-    since, gaps = len(times) - 1 - places[-1], np.diff(places, prepend=-1)
-    if since < max(_FRAUDS_DUE * gaps.mean(), _LONGER_BY * gaps.max()):
-        return None
-    return float(times[order[places[-1]]])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import polars as pl
 
 from askance.engine.row_labels import RowLabels
 from askance.evaluation.figures import Coverage
@@ -15,8 +14,6 @@ from askance.evaluation.truth import ratio
 from askance.evaluation.wording import percent
 from askance.features.schema import Schema
 from askance.kernels.arrays import Bools, Floats
-from askance.tables.cells import as_text
-from askance.tables.table import Table
 
 _FEW_FRAUDS = 30
 # Labels that are this many times as common among flags come from reviewing them.
@@ -104,14 +101,6 @@ class Measurable:
             )
         elif frauds < _FEW_FRAUDS:
             yield f"With so few frauds ({frauds}), even the intervals are rough."
-
-
-def declined_rows(table: Table) -> Bools:
-    """As an export of the journal tells them, in its column `outcome`."""
-    if not (column := table.find("outcome")):
-        return np.zeros(table.rows, bool)
-    texts = pl.concat(as_text(chunk.frame[column]) for chunk in table.chunks([column]))
-    return np.asarray(texts.str.contains(r"(?i)^\s*declined?\s*$").fill_null(False))
 
 
 def _mostly_waiting(times: Floats, waiting: Bools) -> Bools:

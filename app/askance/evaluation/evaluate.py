@@ -14,13 +14,14 @@ from askance.engine.engine import Engine
 from askance.engine.labels import read_labels
 from askance.engine.model import Model, load
 from askance.engine.row_labels import RowLabels, table_labels
+from askance.engine.settling import declined_rows
 from askance.engine.table_scoring import TableScoring
 from askance.errors import AskanceError, require
 from askance.evaluation.backtest import backtest
 from askance.evaluation.breakdowns import agreement, distribution, promises, reliability
 from askance.evaluation.cards import card_precisions
 from askance.evaluation.comparison import compare
-from askance.evaluation.coverage import Measurable, declined_rows
+from askance.evaluation.coverage import Measurable
 from askance.evaluation.figures import Figures
 from askance.evaluation.money import Amounts, Costs
 from askance.evaluation.period import Moment, Period, days_covered

@@ -22,6 +22,7 @@ class Boosting:
     `knee`, which is just enough to be flagged."""
 
     trees: Trees
+    head_start: float  # the trees add to this times log1p of the detectors' surprise
     tail: Floats  # of the margins of genuine payments
     unusual: float
     knee: float
@@ -29,7 +30,10 @@ class Boosting:
     def __post_init__(self) -> None:
         freeze(self)
         require_shape(self.tail, 2, KNOTS)
-        require(np.isfinite([self.unusual, self.knee]).all(), "the trees' limits are malformed")
+        require(
+            np.isfinite([self.head_start, self.unusual, self.knee]).all(),
+            "the trees' limits are malformed",
+        )
 
     def apply(
         self, inputs: Floats, blended: Floats, parts: Floats, detectors: int
@@ -40,16 +44,18 @@ class Boosting:
         """
         credits = np.empty((len(parts), inputs.shape[1]))
         margins = self.trees.margins(inputs, credits)
-        return margins, self.join(margins, blended, parts, credits, detectors), credits
+        totals = self.join(margins, blended, parts, credits, detectors)
+        return margins, totals, credits
 
     def join(
         self, margins: Floats, blended: Floats, parts: Floats, credits: Floats, detectors: int
     ) -> Floats:
+        """Adds the head start to `margins`, and turns `credits` into parts."""
         return _join(margins, blended, parts, credits, detectors, *self._tables)
 
     @cached_property
-    def _tables(self) -> tuple[Floats, tuple[float, float]]:
-        return self.tail.copy(), (self.unusual, self.knee)
+    def _tables(self) -> tuple[Floats, tuple[float, float, float]]:
+        return self.tail.copy(), (self.head_start, self.unusual, self.knee)
 
 
 @kernel
@@ -60,17 +66,20 @@ def _join(
     credits: Floats,
     detectors: int,
     tail: Floats,
-    limits: tuple[float, float],
+    limits: tuple[float, float, float],
 ) -> Floats:
-    (unusual, knee), totals = limits, np.empty(len(margins))
+    (head_start, unusual, knee), totals = limits, np.empty(len(margins))
     for row in range(len(margins)):
+        margins[row] += head_start * np.log1p(blended[row])
         taught, excess = surprise_at(tail, margins[row]), blended[row] - unusual
         unknown = knee + (_DAMPING * np.log1p(excess) if excess > 0 else excess)
         lesser = np.exp(-abs(taught - unknown) / _DAMPING)
         totals[row] = max(taught, unknown) + _DAMPING * np.log1p(lesser)
         if not len(credits):
             continue
-        own, positive, passed_on = credits[row], 0.0, 0.0
+        # An ordinary payment's surprise is 1 on average.
+        own, passed_on = credits[row], head_start * max(np.log1p(blended[row]) - np.log(2), 0.0)
+        positive = passed_on
         for index in range(len(own)):
             own[index] = max(own[index], 0.0)
             positive += own[index]

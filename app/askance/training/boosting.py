@@ -1,15 +1,25 @@
 """Fitting boosted trees with LightGBM."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from askance.kernels.arrays import Array, Bools
+from askance.kernels.arrays import Array, Bools, Floats
 from askance.model.trees import Trees
 from askance.training.tree_export import export_trees
 
 SETTINGS: dict[str, object] = {}
 
 
-def fit_trees(inputs: Array, fraud: Bools, frauds: int, seed: int, *, quick: bool) -> Trees:
+def head_start(frauds: int) -> float:
+    """The weight of the detectors' surprise, which trees add to. The fewer frauds, the less they
+    can find out by themselves."""
+    return 2.0
+
+
+def fit_trees(
+    inputs: Array, fraud: Bools, starts: Floats, frauds: int, seed: int, *, quick: bool
+) -> Trees:
     """`frauds`, the number in all of training, sizes the trees alike in every fold.
 
     Trees that are only a fallback are `quick`: half as many, with steps twice as long.
@@ -30,5 +40,12 @@ def fit_trees(inputs: Array, fraud: Bools, frauds: int, seed: int, *, quick: boo
         "force_col_wise": True,
         "verbose": -1,
     } | SETTINGS
-    booster = lightgbm.train(settings, lightgbm.Dataset(inputs, fraud, params=settings))
-    return export_trees(booster.model_to_string())
+    # LightGBM finds no intercept where it is given a start.
+    intercept = np.log(
+        fraud.sum() / np.exp(starts[~fraud].clip(max=np.quantile(starts, 0.99))).sum()
+    )
+    data = lightgbm.Dataset(inputs, fraud, init_score=starts + intercept, params=settings)
+    trees = export_trees(lightgbm.train(settings, data).model_to_string())
+    values = trees.values.copy()
+    values[0] += intercept
+    return replace(trees, values=values)

@@ -9,7 +9,7 @@ import numpy as np
 from askance.engine.model import Model
 from askance.features.batch import Batch
 from askance.history.record import DAY
-from askance.kernels.arrays import Array, Floats, Ints
+from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.model.calibration import Calibration
 from askance.model.entity_risk import EntityRisk
 from askance.model.scorer import Scorer, run_detectors
@@ -41,17 +41,20 @@ class Rows(NamedTuple):
 
 
 class Learning:
-    """`ordinary` are the rows that detectors were given, and `facts` what the examples saw."""
+    """`counted` are the rows in the population's counts, `ordinary` those that detectors were
+    given, and `facts` what the examples saw."""
 
     def __init__(
         self,
         data: TrainingData,
+        counted: Bools,
         ordinary: Rows,
         examples: Examples,
         facts: Array | None,
         options: TrainOptions,
     ) -> None:
         self._data, self._ordinary, self._options = data, ordinary, options
+        self._counted = counted
         self._examples, self._rows = examples, Rows(examples.positions, facts)
 
     def apply(self, model: Model, fitted: list[Fitted]) -> tuple[Model, str]:
@@ -120,9 +123,9 @@ class Learning:
     ) -> tuple[Scored, Floats]:
         batch = self._data.batch.take(rows.positions)
         features, _ = model.features_of(batch, batch.times, rows.facts, seen=True)
-        (frauds,) = np.nonzero(self._data.labels.values[rows.positions] == 1)
-        uncounted, facts = batch.take(frauds), rows.take(frauds).facts
-        features[frauds] = model.features_of(uncounted, uncounted.times, facts)[0]
+        others = ~self._counted[rows.positions]
+        uncounted, facts = batch.take(others), rows.take(others).facts
+        features[others] = model.features_of(uncounted, uncounted.times, facts)[0]
         scaled = scorer.scaler.apply(features)
         if scores is None:
             scores = run_detectors(scorer.detectors, scaled, explain=False)[0]

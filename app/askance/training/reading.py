@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from askance.engine.labels import read_labels
-from askance.engine.repeated_ids import RepeatedRows, repeated
-from askance.engine.row_labels import RowLabels, Verdicts, label_columns, own_labels, row_labels
+from askance.engine.labels import Labels, read_labels
+from askance.engine.row_labels import RowLabels, row_labels
 from askance.errors import AskanceError, require
 from askance.features.batch import Batch, local_times
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Field, Schema, in_order, words
 from askance.features.secret import key_for_training, key_id
 from askance.history.record import ABSENT, DAY
+from askance.kernels.arrays import Bools
 from askance.tables.options import Spelling
 from askance.tables.table import Table
+from askance.training.decoding import Decoded, decode_table, one_id_for_each_payment
 from askance.training.entities import find_venues, set_aside_fillers
 from askance.training.options import TrainOptions
 from askance.training.roles.leaks import leaking
@@ -32,7 +34,36 @@ class TrainingData:
     schema: Schema
     batch: Batch
     labels: RowLabels
+    declined: Bools  # and without a label, which it could never have earned
     notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        schema: Schema,
+        rows: Decoded,
+        given: Labels | None,
+        delay: float | None,
+        notes: list[str],
+    ) -> Self:
+        batch, labels = (
+            rows.batch,
+            row_labels(rows.ids, rows.batch.times, rows.labels, given, delay),
+        )
+        declined = np.isin(rows.ids, rows.ids[rows.declined & (rows.ids != 0)]) | rows.declined
+        if not labels.first.all():
+            batch, declined = batch.take(labels.first), declined[labels.first]
+            labels = labels.payments()
+        notes = [*notes, *labels.notes]
+        declined &= np.isnan(labels.values)
+        if declined.any():
+            labels = replace(labels, truth=np.where(declined, np.nan, labels.truth))
+            notes.append(
+                f"{declined.sum():,} payments were declined and have no label, "
+                "so they are not learned as genuine."
+            )
+        risk_delay = labels.delay if schema.entities else None
+        return cls(replace(schema, risk_delay=risk_delay), batch, labels, declined, notes)
 
 
 def read_training_data(
@@ -51,33 +82,19 @@ def read_training_data(
                 "rename it there, or --ignore it"
             )
     key = key_for_training() if schema.hashed or schema.stateful else b""
-    decoder, rows = TableDecoder(schema, key, table), table.rows
-    batch = Batch(
-        np.empty((rows, len(schema.numeric))),
-        np.empty((rows, len(schema.hashed)), np.uint64),
-        np.empty(rows),
-    )
-    ids, own, labelling = np.zeros(rows, np.uint64), [], label_columns(table, roles.label)
-    columns = list(dict.fromkeys([*decoder.columns, *labelling]))
-    for chunk in table.chunks(columns, max(4_000_000 // len(columns), 1)):
-        part = slice(chunk.start, chunk.start + len(chunk))
-        for whole, decoded in zip(batch, decoder.decode(chunk), strict=True):
-            whole[part] = decoded
-        if schema.id_columns:
-            ids[part] = decoder.ids(chunk)
-        own.append(own_labels(chunk, labelling, schema))
-        progress(part.stop / rows)
-
+    decoder = TableDecoder(schema, key, table)
+    rows = decode_table(table, schema, decoder, roles.label, progress)
+    batch = rows.batch
     schema = _with_spellings(schema, roles, table, decoder.currency)
     trends = following_time(schema, batch)
     why = "follows the time, so later values would all be new"
     schema, batch = _without(trends, why, schema, batch, roles)
-    RepeatedRows(schema, repeated(ids), table.where).sort_out(batch, ids, np.arange(rows))
-    labels = row_labels(ids, batch.times, Verdicts.join(*own), given, options.delay)
-    if not labels.first.all():
-        batch, labels = batch.take(labels.first), labels.payments()
+    rows = rows._replace(batch=batch, ids=one_id_for_each_payment(table, schema, batch, rows.ids))
+    if not roles.label and given is None:
+        rows = rows._replace(declined=np.zeros_like(rows.declined))
+    data = TrainingData.of(schema, rows, given, options.delay, [*table.notes, *roles.notes])
+    schema, batch, labels, notes = data.schema, data.batch, data.labels, data.notes
     _require_real_time(schema, batch)
-    notes = [*table.notes, *roles.notes, *labels.notes]
     if (labels.truth == 1).sum() < FEWEST_FOR_TREES:
         why = f"a code, which takes {FEWEST_FOR_TREES} labelled frauds to learn from"
         schema, batch = _without(list(schema.having("code")), why, schema, batch, roles)
@@ -86,9 +103,8 @@ def read_training_data(
     notes += [f"{field.name} {why}, and was held out as a leak." for field in leaks]
     schema, batch = _without(leaks, why, schema, batch, roles)
     placeholders = set_aside_fillers(schema, batch, key, notes)
-    schema = replace(_with_presence(schema, batch), placeholders=placeholders)
-    risk_delay = labels.delay if schema.entities else None
-    schema = replace(schema, venues=find_venues(schema, batch), risk_delay=risk_delay)
+    schema = replace(with_presence(schema, batch), placeholders=placeholders)
+    schema = replace(schema, venues=find_venues(schema, batch))
     if schema.entities and schema.has_amount and np.nansum(np.sign(batch.numbers[:, 0])) < 0:
         schema = replace(schema, negative_debits=True)
         notes.append("Most amounts are negative, so those count as spending.")
@@ -97,7 +113,7 @@ def read_training_data(
         schema = replace(schema, dates_only=not (local % DAY > 0).any())
         if untimed := int(np.isnan(local).sum()) * bool(schema.entities):
             notes.append(f"{untimed:,} rows have no time, so they take no part in history.")
-    return TrainingData(replace(schema, key_id=(key and key_id(key)) or ""), batch, labels, notes)
+    return replace(data, schema=replace(schema, key_id=(key and key_id(key)) or ""), batch=batch)
 
 
 def _use_codes(table: Table, roles: Roles) -> None:
@@ -152,7 +168,7 @@ def _require_real_time(schema: Schema, batch: Batch) -> None:
         )
 
 
-def _with_presence(schema: Schema, batch: Batch) -> Schema:
+def with_presence(schema: Schema, batch: Batch) -> Schema:
     gaps = [*np.isnan(batch.numbers).sum(axis=0), *(batch.tokens == ABSENT).sum(axis=0)]
     gaps += [np.isnan(batch.times).sum()] if schema.time else []
     for field, count in zip(schema.fields, gaps, strict=True):

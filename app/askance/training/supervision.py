@@ -11,7 +11,7 @@ from askance.model.boosting import Boosting
 from askance.model.scorer import Scorer
 from askance.model.tail import fit_tail
 from askance.model.trees import Trees
-from askance.training.boosting import fit_trees
+from askance.training.boosting import fit_trees, head_start
 from askance.training.choice import DETECTORS, LOGISTIC, TREES, Method, Trial
 from askance.training.examples import Examples, Fold, later_folds
 from askance.training.fitting import Fitted
@@ -53,7 +53,7 @@ class Supervision:
         if not folds:
             return self._with_few_frauds()
         margins = [
-            _margins(self._trees(inputs, fold.learned, fallback), inputs[fold.tested])
+            self._margins(self._trees(inputs, fold.learned, fallback), inputs, fold.tested)
             for fold in folds
         ]
         trial = self._without_trees
@@ -125,7 +125,19 @@ class Supervision:
     def _trees(self, inputs: Array, rows: Ints, fallback: bool) -> Trees:
         fraud = self.examples.fraud
         chosen = inputs if len(rows) == len(inputs) else inputs[rows]
-        return fit_trees(chosen, fraud[rows], int(fraud.sum()), self.options.seed, quick=fallback)
+        frauds, seed = int(fraud.sum()), self.options.seed
+        return fit_trees(chosen, fraud[rows], self._starts[rows], frauds, seed, quick=fallback)
+
+    def _margins(self, trees: Trees, inputs: Array, rows: Ints) -> Floats:
+        return trees.margins(inputs[rows].astype(float)) + self._starts[rows]
+
+    @cached_property
+    def _starts(self) -> Floats:
+        return self._head_start * np.log1p(self.scored.blended(self.fitted.scorer.blend))
+
+    @property
+    def _head_start(self) -> float:
+        return head_start(int(self.examples.fraud.sum()))
 
     def _boosting(
         self, trees: Trees, inputs: Array, held_inputs: Floats, fallback: bool
@@ -138,14 +150,11 @@ class Supervision:
             rest = np.delete(np.arange(len(inputs)), places[out])
             thinning = np.log1p(-len(out) / (~self.examples.fraud).sum())
             others = self._trees(inputs, rest, fallback)
-            margins[out] = _margins(others, inputs[places[out]]) + thinning
+            margins[out] = others.margins(inputs[places[out]].astype(float)) + thinning
         rate, scorer = self.options.flag_rate, self.fitted.scorer
         unusual = float(np.quantile(scorer.calibration.held_out, 1 - UNUSUAL_SHARE * rate))
         knee = -float(np.log((1 - UNUSUAL_SHARE) * rate))
-        boosting = Boosting(trees, fit_tail(margins), unusual, knee)
         blended, unexplained = self.held.take(self._spare).blended(scorer.blend), np.empty((0, 0))
+        tail = fit_tail(margins + self._head_start * np.log1p(blended))
+        boosting = Boosting(trees, self._head_start, tail, unusual, knee)
         return boosting, boosting.join(margins, blended, unexplained, unexplained, 0)
-
-
-def _margins(trees: Trees, inputs: Array) -> Floats:
-    return trees.margins(inputs.astype(float))

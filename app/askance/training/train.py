@@ -71,7 +71,7 @@ def _fit(
     progress: Progress,
 ) -> Model:
     schema, frauds = read.schema, read.labels.values == 1
-    normal = ~frauds
+    normal = ~frauds & ~read.declined
     normal[normal] = ~repeats_in_episodes(
         schema, _only(read.batch, normal), options.flag_rate, read.notes
     )
@@ -111,7 +111,7 @@ def _fit(
     )
     if frauds.any() or options.label or options.labels is not None:
         progress("Learning from labels", 0)
-        learning = Learning(read, Rows(positions, facts), examples, examples_facts, options)
+        learning = Learning(read, normal, Rows(positions, facts), examples, examples_facts, options)
         model, outcome = learning.apply(model, fitted)
         model = replace(model, provenance=replace(provenance, notes=(*read.notes, outcome)))
         progress("Learning from labels", 1)

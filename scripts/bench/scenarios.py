@@ -172,6 +172,10 @@ def at_a_merchant(trial: Trial) -> Iterator[Result]:
         )
         yield f"{name} on fresh cards and devices", CAUGHT, share(rows)
         yield f"{name}: the merchant's customers", SPARED, bystanders(rows, merchant)
+    times, merchant = trial.times(int(trial.between(100, 300)), 2, 20), int(rng.integers(5))
+    known = town.payments(trial.customers(len(times)), times, merchant)
+    rows = trial.flags(as_attack(known, amount=rng.uniform(0.5, 2, len(times)).round(2)))
+    yield "Card testing on known cards", CAUGHT, share(rows)
     times = trial.times(int(trial.between(40, 300)), 2, 120)
     yield "Many cards on one device", CAUGHT, share(trial.flags(trial.one_device(times, 0, "one")))
 

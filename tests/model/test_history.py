@@ -296,4 +296,4 @@ def test_many_cards_on_one_merchant_are_named(card_model, calm):
     rows = burst(calm, 25, 100).with_columns(card=pl.format("new-{}", "id"), merchant=pl.lit("new"))
     scored = card_model.score(rows)
     assert scored["flagged"][-1]
-    assert "24 other payments by first-seen payers of about this size" in scored["reasons"][-1]
+    assert "24 other payments of about this size, from payers who are new" in scored["reasons"][-1]

@@ -24,7 +24,6 @@ class Kind(IntEnum):
     COUNTERPARTS = 9
     NOVELTY = 10
     CROWD = 11
-    SURGE = 12
 
 
 class Feature(NamedTuple):
@@ -65,8 +64,6 @@ def history_features(schema: Schema) -> list[Feature]:
             features.append(Feature(Kind.AMOUNT_FOR_ENTITY, 0, entity))
         if entity in schema.venues:
             features.append(Feature(Kind.CROWD, field, entity))
-            if schema.has_amount:
-                features.append(Feature(Kind.SURGE, field, entity, max(windows[0], 1)))
             continue
         if schema.has_amount:
             features.append(Feature(Kind.SPEND, field, entity, windows[0]))
@@ -77,6 +74,6 @@ def history_features(schema: Schema) -> list[Feature]:
         others = [other for other in entities if other != entity]
         features += [Feature(Kind.COUNTERPARTS, field, entity, other) for other in others]
     for tag in range(len(schema.tags)):
-        if tag >= len(entities) or set(entities) - {tag, *schema.venues}:
+        if set(entities) - {tag, *schema.venues}:
             features.append(Feature(Kind.NOVELTY, first + tag, detail=tag))
     return features

@@ -16,6 +16,9 @@ from askance.history.record import COUNTERPARTS, CROWD, DAY, HOUR, MEASURES, RIN
 from askance.kernels.arrays import Array, Floats, Ints, freeze, require_shape
 from askance.kernels.compiled import kernel, step
 
+# An entity's own habits replace the population's over this many active days. Fraud that runs for
+# a week must not have taught them by its end. After this many payments, a model may ask for fewer.
+TRUSTED_DAYS, _BUSY = 28, 100
 # The population weighs as this many of an entity's own amounts, and of its own times of day.
 _PRIOR_AMOUNTS, _PRIOR_HOURS = 3, 5
 # A sum of amounts runs above their count times their median.
@@ -27,6 +30,8 @@ WIDE = 5.0
 _SHORT_WINDOWS, _BURST = 2, math.log(3)
 # Spend largely repeats what counts and amounts have said.
 _SPEND_WEIGHT = 0.5
+# Spend counts for more through what is new, fully so if only one payment in ten brings such news.
+_CLEARLY_NEW = PER_NAT * math.log(10)
 # A large usual amount is an established one after this many active days.
 _ESTABLISHED_DAYS = 7
 # An amount starts to be odd at this factor from the usual one, or among this share of the smallest.
@@ -53,7 +58,7 @@ class Habits:
     measures: Floats  # (entities, MEASURES): log1p of the median
     overspend: Floats  # (entities,): how far above its usual amount one payment in ten is
     telling: Floats  # (entities,): 0 to 1, how well its usual amount predicts the next one
-    trusted_days: Floats  # (entities,): active days over which its habits replace the population's
+    trusted_days: float  # active days over which a busy entity's habits replace the population's
     # An entity's usual amount begins to outrank the population's at the first, and fully does at
     # the second: logs of multiples of the population's.
     lavish: Floats
@@ -64,11 +69,11 @@ class Habits:
         entities = len(self.overspend)
         require_shape(self.features, len(self.features), len(Feature._fields), dtype=np.int64)
         require_shape(self.measures, entities, MEASURES)
-        for each in (self.overspend, self.telling, self.trusted_days):
+        for each in (self.overspend, self.telling):
             require_shape(each, entities)
         require_shape(self.lavish, 2)
         require_shape(self.users, len(self.users))
-        positive = (self.overspend > 0).all() and (self.trusted_days > 0).all()
+        positive = (self.overspend > 0).all() and self.trusted_days > 0
         require(positive and self.lavish[0] < self.lavish[1], "a spread is not positive")
 
     @cached_property
@@ -144,14 +149,17 @@ def _fill(
         everyone = usual_amount * abs(size / features[row, 0]) if size > 0 else np.nan
         _revise_rarities(pasts[0], tags, features[row], spread)
         if size > 0:
-            features[row, 0] /= _lift(pasts, -1, everyone, lavish)
+            lift = 1.0
+            for past in pasts:
+                lift = max(lift, _lift(past, everyone, lavish))
+            features[row, 0] /= lift
         for index in range(len(layout)):
             kind, entity, detail = layout[index, 0], layout[index, 2], layout[index, 3]
             past, usual, ring_only = pasts[entity], kinds[entity], layout[index, 4] != 0
             evidence = 0.0
             if kind == Kind.NOVELTY:
                 for other in range(len(pasts)):
-                    if detail >= len(pasts) or not kinds[other].venue:
+                    if not kinds[other].venue:
                         evidence = max(evidence, _novelty(pasts[other], detail, ring_only))
                 evidence -= spread[detail]
             elif not past.known:
@@ -174,21 +182,22 @@ def _fill(
                 evidence = _crowd(past, usual)
             elif not size > 0:
                 pass
-            elif kind == Kind.SURGE:
-                evidence = _burst(_excess(past.counts[detail] - 1.0, past, detail, usual, False))
-                evidence *= _oddness(pasts) if evidence > 0 else 0.0
             elif kind == Kind.SPEND:
                 own = max(numbers[row, 0] * sign, 0.0)
-                evidence = _spend(past, detail, own, everyone, usual, ring_only)
+                newness = 0.0 if ring_only else _newness(past, kinds, spread)
+                standard = everyone * _lift(past, everyone, lavish)
+                evidence = _spend(past, detail, own, standard, usual, ring_only, newness)
             else:
-                lift = _lift(pasts, entity, everyone, lavish) if usual.venue else 1.0
-                evidence = _overspend(past, size / lift, everyone, usual, ring_only)
+                standard = everyone * _lift(past, everyone, lavish)
+                excuse = _excuse(pasts, kinds, past.usual) if usual.venue else 1.0
+                evidence = _overspend(past, size / excuse, standard, usual, ring_only)
             features[row, first + index] = max(evidence, 0.0)
 
 
 @step
 def _habit(past: Any, measure: int, usual: Any) -> float:
-    trust = min(past.days / usual.trusted_days, 1.0)
+    needed = usual.trusted_days if past.lifetime > _BUSY else TRUSTED_DAYS
+    trust = min(past.days / needed, 1.0) ** 2  # slowly at first: a few days of fraud are no habit
     return float(trust * past.habit[measure] + (1 - trust) * usual.measures[measure])
 
 
@@ -198,7 +207,7 @@ def _excess(value: float, past: Any, measure: int, usual: Any, ring_only: bool) 
         return 0.0
     if not ring_only:
         return float(np.log(1.0 + value) - _habit(past, measure, usual))
-    trust = min(past.days / usual.trusted_days, 1.0)
+    trust = min(past.days / TRUSTED_DAYS, 1.0)
     habit = trust * min(past.habit[measure], math.log(1 + RING))
     return float(np.log(1.0 + min(value, RING)) - habit - (1 - trust) * usual.measures[measure])
 
@@ -218,16 +227,6 @@ def _crowd(past: Any, usual: Any) -> float:
         smaller = past.rank + 1 / (past.compared + 1)
         evidence += PER_NAT * max(np.log(_SMALLEST_SHARE / smaller), 0.0)
     return evidence
-
-
-@step
-def _oddness(pasts: Array) -> float:
-    """From 0 to 1: how far the amount is from the usual one of every entity that has one."""
-    nearest = np.inf
-    for past in pasts:
-        if past.compared and not (past.age < DAY):
-            nearest = min(nearest, abs(np.log(past.ratio)))
-    return min(max(nearest / _ODD_SIZE - 1, 0.0), 1.0) if nearest < np.inf else 0.0
 
 
 @step
@@ -253,32 +252,63 @@ def _overspend(past: Any, size: float, everyone: float, usual: Any, ring_only: b
 
 @step
 def _spend(
-    past: Any, shortest: int, this: float, everyone: float, usual: Any, ring_only: bool
+    past: Any,
+    shortest: int,
+    this: float,
+    everyone: float,
+    usual: Any,
+    ring_only: bool,
+    newness: float,
 ) -> float:
     own, weight = _own_usual(past, everyone, ring_only)
-    unit, evidence = max(own, everyone) * _MEAN_OVER_MEDIAN, 0.0
+    unit, evidence = own * _MEAN_OVER_MEDIAN, 0.0
+    if own < everyone:
+        unit *= (everyone / own) ** (1 - newness)
     for window in range(shortest, COUNTERPARTS if weight else 0):
         earlier = (past.spend[window] - this) / unit
         if ring_only and past.counts[window] > RING + 1:
             earlier *= RING / (past.counts[window] - 1)
         excess = _excess(earlier, past, window, usual, ring_only)
         excess += np.log((1 + earlier) / (1 + RING)) if ring_only and earlier > RING else 0.0
-        evidence = max(evidence, _SPEND_WEIGHT * excess)
+        evidence = max(evidence, (_SPEND_WEIGHT + newness) * excess)
     return evidence
 
 
 @step
-def _lift(pasts: Array, without: int, everyone: float, lavish: Floats) -> float:
+def _lift(past: Any, everyone: float, lavish: Floats) -> float:
     """The factor by which an established habit of large amounts raises the standard."""
-    lift = 0.0
+    if not (past.compared and past.usual > everyone):
+        return 1.0
+    above = np.log(past.usual / everyone)
+    rare = min(max((above - lavish[0]) / (lavish[1] - lavish[0]), 0.0), 1.0)
+    return float(np.exp(above * rare * _established(past)))
+
+
+@step
+def _excuse(pasts: Array, kinds: Array, at_venue: float) -> float:
+    """How many times a venue's usual amount this payer is known to pay."""
+    excuse = 1.0
     for entity in range(len(pasts)):
         past = pasts[entity]
-        if entity != without and past.compared and past.usual > everyone:
-            above = np.log(past.usual / everyone)
-            rare = min(max((above - lavish[0]) / (lavish[1] - lavish[0]), 0.0), 1.0)
-            established = min(min(1.0 * past.days, past.compared) / _ESTABLISHED_DAYS, 1.0)
-            lift = max(lift, above * rare * established**2)
-    return float(np.exp(lift)) if lift else 1.0
+        if not kinds[entity].venue and past.compared and past.usual > at_venue:
+            excuse = max(excuse, (past.usual / at_venue) ** _established(past))
+    return excuse
+
+
+@step
+def _established(past: Any) -> float:
+    return float(min(min(1.0 * past.days, past.compared) / _ESTABLISHED_DAYS, 1.0) ** 2)
+
+
+@step
+def _newness(past: Any, kinds: Array, spread: Floats) -> float:
+    """From 0 to 1: whether it comes with something that this entity seldom changes, such as a
+    device, and did not have yesterday."""
+    novelty = 0.0
+    for tag in range(len(spread)):
+        if tag >= len(kinds) or not kinds[tag].venue:
+            novelty = max(novelty, _novelty(past, tag, False) - spread[tag])
+    return min(novelty / _CLEARLY_NEW, 1.0)
 
 
 @step

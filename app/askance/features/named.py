@@ -45,7 +45,7 @@ _OF_ENTITIES = (
     Definition("usual_amount", "usual", "", "{this}'s usual amount is {money}", True),
     Definition("amount_ratio", "ratio", "", "{amount} is {factor} times {this}'s {usual}", True),
     Definition("amount_rank", "rank", "", "{amount} is {ranked} of {this}'s amounts", True),
-    Definition("crowd", "crowd", "", "{crowd} of about this size on {this} within three hours"),
+    Definition("crowd", "crowd", "", "{crowd} on {this} within three hours"),
     Definition(
         "distinct_{}_7d", "distinct", "entities", "{different} on {this} in the last 7 days"
     ),

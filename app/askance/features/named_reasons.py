@@ -84,8 +84,10 @@ class _Phrases:
         return plural(round(self.value), f"first-seen {self.other()}")
 
     def crowd(self) -> str:
-        payers = " by first-seen payers" * (len(self.schema.entities) > 1)
-        return plural(round(self.value), "other payment") + payers
+        alike = f"{plural(round(self.value), 'other payment')} of about this size"
+        if len(self.schema.entities) == 1:
+            return alike
+        return f"{alike}, from payers who are new or never pay that,"
 
     def amount(self) -> str:
         back = "credit" if self.schema.negative_debits else "refund"

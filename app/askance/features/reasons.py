@@ -99,8 +99,6 @@ class Case:
         several = self.facts[feature.entity]["counts"][feature.detail] > 1
         return self._named(feature, "counts", feature.detail) if several else None
 
-    _surge = _count
-
     def _crowd(self, feature: Feature) -> str | None:
         return self._named(feature, "crowd" if self.facts[feature.entity]["crowd"] else "rank")
 
@@ -138,7 +136,7 @@ class Case:
             for entity, past in enumerate(self.facts)
             if past["known"]
             and (past["new"][tag] or past["known_for"][tag] < DAY)
-            and (tag >= len(self.facts) or entity not in schema.venues)
+            and entity not in schema.venues
         ]
         if not meetings:
             return None

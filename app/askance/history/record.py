@@ -133,7 +133,10 @@ FACTS = np.dtype(
         ("value_users", "<f4", MOST_TAGS),  # how many entities use that value in a day
         ("dated", "u1"),  # else it took no part in history
         ("known", "u1"),
-        ("stranger", "u1"),  # another of the payment's entities is new today, or there is none
+        (
+            "stranger",
+            "u1",
+        ),  # another of its entities does not vouch for the payment, or it has none
         ("forgetful", "u1"),  # some tag values have been forgotten
         ("all_spend", "u1"),  # else `spend` is that of the ring alone
         ("days", "u1"),  # how many `habit` is of

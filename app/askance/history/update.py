@@ -19,7 +19,7 @@ from askance.history.frauds import frauds_between, last_heard, mark, read_risk, 
 from askance.history.peaks import join_crowd, raise_peaks, read_crowd, read_habits
 from askance.history.record import DAY, HOUR, RING, RISK_WINDOWS, WINDOWS, Action, Events, wide
 from askance.history.users import add_user, daily_users
-from askance.history.windows import add_payment, find_payment, first_time, read_hours, read_windows
+from askance.history.windows import add_payment, find_payment, read_hours, read_windows, vouches_for
 from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.kernels.compiled import step
 
@@ -57,16 +57,16 @@ def apply_payment(work: Workspace, events: Events, row: int, facts: Array, read:
     places, time, entities = work.places[row], events.times[row], len(facts)
     heard = last_heard(work.records[places[-1]], time) if places[-1] >= 0 else np.nan
     horizon = np.nan if np.isnan(heard) else min(time, heard + _QUIET_FEED) - events.delays[row]
-    # The payment's user is the least busy of those of its entities that are not new today.
-    present = newcomers = 0
+    # The payment's user is the least busy of those of its entities that vouch for it.
+    present = doubted = 0
     user, fewest = -1, np.inf
     for entity in range(entities):
         if places[entity] < 0:
             continue
         record = work.records[places[entity]]
         present |= 1 << entity
-        if first_time(record) > time - DAY:
-            newcomers |= 1 << entity
+        if not vouches_for(record, time, amount_of(events, row)):
+            doubted |= 1 << entity
         elif record.lifetime < fewest:
             user, fewest = wide(events.tokens[row, entity] >> np.uint64(16)), record.lifetime
         for tag in range(len(events.tags)):
@@ -78,7 +78,7 @@ def apply_payment(work: Workspace, events: Events, row: int, facts: Array, read:
     for entity in range(entities):
         if places[entity] >= 0:
             others = ~(1 << entity)
-            facts[entity].stranger = newcomers & others != 0 or present & others == 0
+            facts[entity].stranger = doubted & others != 0 or present & others == 0
             _observe(work, events, row, entity, facts[entity], read)
             if read:
                 read_risk(work.records[places[entity]], facts[entity], time, horizon)

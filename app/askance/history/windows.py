@@ -30,6 +30,7 @@ _STRIDE, _LONGEST = max(CELL_SLOTS), len(WINDOWS) - 1
 _TICKS = 65535
 _SPENDING_CURRENCIES = 2
 _NEAR_HOUR = 1.5 * HOUR
+_ALIKE = 4
 
 
 @step
@@ -59,6 +60,17 @@ def may_have_left_ring(record: Any, time: float) -> bool:
 def first_time(record: Any) -> float:
     first = record.times[0] if record.used[RECENT] else np.inf
     return float(min(first, record.earliest[0]) if record.used[EARLIEST] else first)
+
+
+@step
+def vouches_for(record: Any, time: float, amount: float) -> bool:
+    """Whether the entity was here before today, with an amount of about this size."""
+    earlier = alike = False
+    for at in range(used_of(record, RECENT)):
+        size, before = abs(record.amounts[at]), record.times[at] <= time - DAY
+        earlier |= before
+        alike |= before & (size <= _ALIKE * abs(amount)) & (abs(amount) <= _ALIKE * size)
+    return alike if earlier and amount else first_time(record) <= time - DAY
 
 
 @step

@@ -70,10 +70,10 @@ def _judged_on_the_ring(habits: Tree, schema: Tree, arrays: Tree) -> None:
             features.append((Kind.HOUR_FOR_ENTITY, len(roles) - 1, entity, 0))
         features += [(Kind.COUNTERPARTS, field, entity, at) for at in entities if at != entity]
     features += [(Kind.NOVELTY, first + tag, 0, tag) for tag in range(len(entities) == 1, tags)]
+    habits["trusted_days"] = 28
     for name, values in {
         "features": np.array([(*feature, True) for feature in features], np.int64),
         "measures": np.pad(arrays[habits["measures"]], ((0, 0), (0, 1))),
-        "trusted_days": np.full(len(entities), 28.0),
         "lavish": np.array([1e4, 2e4]),  # no amount reaches these
         "users": np.zeros(tags),
     }.items():

@@ -4,17 +4,14 @@ import numpy as np
 
 from askance.features.batch import Batch, local_times
 from askance.features.catalogue import history_features, own_features
-from askance.features.habits import Habits
+from askance.features.habits import TRUSTED_DAYS, Habits
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.history.record import ABSENT, COUNTERPARTS, CROWD, DAY, MEASURES
-from askance.kernels.arrays import Array, Floats
+from askance.kernels.arrays import Array, Floats, Ints
 
 # Shorter data says nothing about a cycle: every day that it lacks would look rare.
 _DAYS_FOR_HOURS, _DAYS_FOR_WEEKDAYS = 2, 14
-# An entity's own habits replace the population's over this many active days. Fraud that runs for
-# a week must not have taught them by its end. A venue's are the sum of many, and settle sooner.
-_TRUSTED_DAYS, _TRUSTED_VENUE_DAYS, _TRUSTED_SHARE = 28, 7, 1.0
 # Slots of a cycle differ if their chi-square is this many deviations above that of chance.
 _UNEVEN = 4
 _SAMPLED_ROWS = 50_000
@@ -51,7 +48,12 @@ def fit_population(schema: Schema, batch: Batch) -> Population:
     local = local_times(schema, batch.times[~np.isnan(batch.times)])
     days = float(np.ptp(np.quantile(local, [0.01, 0.99]))) / DAY / 0.98 if len(local) else 0
     hours = _shares(local // 3600 % 24, 24, days >= _DAYS_FOR_HOURS and not schema.dates_only)
-    weekdays = _shares((local // DAY + 3) % 7, 7, days >= _DAYS_FOR_WEEKDAYS)
+    # A month has five of some weekdays and four of the others.
+    calendar = (
+        np.arange(*np.quantile(local, [0.001, 0.999]) // DAY + [0, 1]) if len(local) else local
+    )
+    occurring = np.bincount((calendar.astype(np.int64) + 3) % 7, minlength=7).clip(1)
+    weekdays = _shares((local // DAY + 3) % 7, 7, days >= _DAYS_FOR_WEEKDAYS, occurring)
     counted = np.concatenate(counts)[order]
     return Population(
         schema,
@@ -69,16 +71,13 @@ def fit_population(schema: Schema, batch: Batch) -> Population:
 
 def fit_habits(population: Population, batch: Batch, facts: Array) -> Habits:
     schema, entities = population.schema, len(population.schema.entities)
-    measures, (overspend, telling, trusted) = np.zeros((entities, MEASURES)), np.ones((3, entities))
+    measures, (overspend, telling) = np.zeros((entities, MEASURES)), np.ones((2, entities))
     for entity, past in enumerate(facts.T):
         if (known := past["known"] > 0).any():
             others = past["distinct"][known]
             others[:, :entities] -= facts["known"][known]
             counts = past["counts"][known, :COUNTERPARTS] - 1
             measures[entity, :CROWD] = np.median(np.hstack([counts, others.clip(0)]), axis=0)
-        # A short file shows no long habit, and a busy key must not be an outlier all through it.
-        longest = _TRUSTED_VENUE_DAYS if entity in schema.venues else _TRUSTED_DAYS
-        trusted[entity] = np.clip(facts["days"].max() * _TRUSTED_SHARE, 1, longest)
         sizes = np.abs(batch.numbers[:, 0]) if schema.has_amount else np.zeros(len(past))
         if (compared := (past["compared"] > 0) & (sizes > 0)).sum() >= _FEWEST_COMPARED:
             logs = np.log([sizes[compared], past["usual"][compared]])
@@ -88,6 +87,9 @@ def fit_habits(population: Population, batch: Batch, facts: Array) -> Habits:
                 telling[entity] = np.clip(
                     np.corrcoef(logs)[0, 1] / _FULLY_TELLING, _LEAST_TELLING, 1
                 )
+    # Calibration is on the later half of the file, where a busy key must be as trusted as it will
+    # be live. Else it would use up the review budget.
+    trusted = float(np.clip(facts["days"].max() / 2, 1, TRUSTED_DAYS))
     features = np.array(history_features(schema), np.int64)
     lavish, users = _lavish(population, batch), _users(population, facts)
     return Habits(features, np.log1p(measures), overspend, telling, trusted, lavish, users)
@@ -145,10 +147,12 @@ def _in_currency(batch: Batch, currency: int, offsets: dict[np.uint64, float]) -
     return [goes_with_it(column) for column in numbers.T[1:]]
 
 
-def _shares(slots: Floats, size: int, long_enough: bool) -> Floats:
+def _shares(slots: Floats, size: int, long_enough: bool, occurring: Ints | int = 1) -> Floats:
     """Even, unless they differ by more than chance would make them."""
-    counts, even = np.bincount(slots.astype(np.int64), minlength=size), len(slots) / size
+    counts = np.bincount(slots.astype(np.int64), minlength=size) * np.mean(occurring) / occurring
+    even = counts.mean()
     chance = size - 1 + _UNEVEN * np.sqrt(2 * (size - 1))
     if not long_enough or ((counts - even) ** 2).sum() <= chance * even:
         return np.full(size, 1 / size)
-    return np.maximum(counts, 0.5) / len(slots)
+    shares: Floats = np.maximum(counts, 0.5) / counts.sum()
+    return shares

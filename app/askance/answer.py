@@ -16,6 +16,10 @@ class Opinion(TypedDict):
 
 
 class Answer(TypedDict):
+    """`score` is from 0 to 1, and higher is stranger; `baseline` and the `attributions` sum to it.
+    `p_value` is the share of ordinary traffic that scores as high, and `flagged` whether that is
+    within the flag rate. `degraded` says that history was unavailable."""
+
     id: Any
     decision_id: str | None
     score: float
@@ -35,3 +39,11 @@ class Answer(TypedDict):
 
 class Refusal(TypedDict):
     error: dict[str, Any]
+
+
+class RecordedAnswer(Answer):
+    decided_at: str
+    transaction: dict[str, Any]
+    label: bool | None
+    policy: str | None
+    rules_held: list[str]

@@ -1,0 +1,33 @@
+"""The forms in which keys, ids and categories may be stored or shown."""
+
+import re
+
+_LONG_NUMBER = re.compile(r"\d(?:[ .-]?\d){11,}")
+_ISSUED = re.compile(r"(?<!\d)(?:(?:2[2-7]|[3-6]\d)(?:[ .-]?\d){12,17}|4\d{12})(?!\d)")
+# A UUID or a hash holds a run like a card number's now and then, by chance.
+_HEXADECIMAL = re.compile(r"(?i)(?=.*[a-f])[0-9a-f-]{24,}").fullmatch
+_SHORTEST_CARD = 12
+
+
+def masked(key: str) -> str:
+    """The last third of a key, and never more than four characters."""
+    return "••" + key[len(key) - min(len(key) // 3, 4) :]
+
+
+def without_long_numbers(text: str) -> str:
+    """For a category or a note, where no number as long as a card's is worth the risk."""
+    if len(text) < _SHORTEST_CARD:
+        return text
+    return _LONG_NUMBER.sub(lambda found: masked(found[0]), text)
+
+
+def without_cards(identity: str) -> str:
+    """For an id, which is often a long number: only one that could have been issued is masked."""
+    if len(identity) < _SHORTEST_CARD or not _ISSUED.search(identity) or _HEXADECIMAL(identity):
+        return identity
+    return _ISSUED.sub(lambda found: masked(found[0]) if _luhn(found[0]) else found[0], identity)
+
+
+def _luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
+    return not (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10

@@ -1,0 +1,190 @@
+"""Labels in the journal: one stands for each id, and waits if its payment has not come yet."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import sqlalchemy as sql
+
+from askance.errors import AskanceError
+from askance.features.masking import without_long_numbers
+from askance.journal import blocks, tables
+from askance.journal.database import Journal, take_numbers
+from askance.journal.tables import about, flags, labels
+from askance.model.decision import Outcome
+
+_COLUMNS = ("key", "change", "fraud", "known_at", "received_at", "position")
+
+
+class NewLabel(NamedTuple):
+    key: int  # `blocks.id_number` of the payment's key
+    fraud: bool | None  # None withdraws
+    known_at: float | None = None
+
+
+class Label(NamedTuple):
+    key: int
+    change: int  # rises with each change to any label
+    fraud: bool | None
+    known_at: float | None
+    received_at: float
+    position: int | None  # of its payment
+
+
+class Result(NamedTuple):
+    # Unchanged if the journal said so already; superseded if it has one that became known later.
+    status: Literal["recorded", "unchanged", "superseded"]
+    matched: bool  # whether a payment has its id yet
+
+
+class ChangedMeanwhileError(AskanceError):
+    """Somebody else has labelled one of these payments."""
+
+
+def add(
+    journal: Journal,
+    given: Sequence[NewLabel],
+    *,
+    who: str = "",
+    note: str = "",
+    unless_changed_after: int | None = None,
+) -> list[Result]:
+    """The latest stands: by `known_at` where both say, and otherwise by arrival."""
+    author = msgspec.msgpack.encode([who, without_long_numbers(note)])
+    sealed, now = journal.seal.close(author) if who or note else None, time.time()
+    with journal.writing() as connection:
+        ids = list({label.key: None for label in given})
+        standing = {one.key: one for one in _read(connection, journal.among(labels.c.key, ids))}
+        if unless_changed_after is not None and any(
+            label.change > unless_changed_after for label in standing.values()
+        ):
+            raise ChangedMeanwhileError("somebody else has just labelled one of these payments")
+        places = blocks.positions_of(journal, connection, ids)
+        change = take_numbers(connection, "changes", len(given))
+        new: dict[int, Label] = {}
+        results = []
+        for key, fraud, known_at in given:
+            old, matched = standing.get(key), key in places
+            if old and old.fraud == fraud and known_at in (None, old.known_at):
+                results.append(Result("unchanged", matched))
+            elif old and old.known_at and known_at and known_at < old.known_at:
+                results.append(Result("superseded", matched))
+            else:
+                change, position = change + 1, places[key][-1] if matched else None
+                new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
+                results.append(Result("recorded", matched))
+        _write(journal, connection, list(new.values()), sealed)
+    return results
+
+
+def join_waiting(journal: Journal, connection: sql.Connection, placed: Mapping[int, int]) -> None:
+    """Give labels that came before their payments the positions that those have just taken."""
+    waiting = labels.c.position.is_(None)
+    few = connection.scalars(sql.select(labels.c.key).where(waiting).limit(len(placed))).all()
+    # Whichever of the two sets is the smaller is looked up in the other.
+    ids = [key for key in few if key in placed] if len(few) < len(placed) else list(placed)
+    found = _read(connection, journal.among(labels.c.key, ids)) if ids else []
+    if joining := [label for label in found if label.position is None]:
+        first = take_numbers(connection, "changes", len(joining)) + 1
+        joined = [
+            label._replace(change=change, position=placed[label.key])
+            for change, label in enumerate(joining, first)
+        ]
+        _write(journal, connection, joined, None, ("change", "position"))
+
+
+def at(journal: Journal, connection: sql.Connection, positions: Iterable[int]) -> dict[int, Label]:
+    """By position."""
+    found = _read(connection, journal.among(labels.c.position, positions))
+    return {label.position or 0: label for label in found}
+
+
+def between(connection: sql.Connection, first: int, last: int) -> dict[int, Label]:
+    found = _read(connection, labels.c.position.between(first, last))
+    return {label.position or 0: label for label in found}
+
+
+def changed_between(connection: sql.Connection, after: int, last: int, most: int) -> list[Label]:
+    """In order of change."""
+    query = _select(labels.c.change.between(after + 1, last)).order_by(labels.c.change)
+    return [*map(Label._make, connection.execute(query.limit(most)).all())]
+
+
+def last_change(connection: sql.Connection) -> int:
+    return int(connection.execute(sql.select(about.c.changes)).scalar_one())
+
+
+def last_received(connection: sql.Connection) -> float | None:
+    latest = sql.select(labels.c.received_at).order_by(labels.c.change.desc()).limit(1)
+    found: float | None = connection.scalar(latest)
+    return found
+
+
+def confusion(
+    connection: sql.Connection, since: float, settled: float
+) -> tuple[dict[tuple[bool, bool], int], int]:
+    """Of decisions since a time: how many there are by label and by flag, and how many flags from
+    before `settled` have no label. A declined payment never settles."""
+    table = tables.blocks
+    first = sql.select(table.c.block).where(table.c.last_at >= since).order_by(table.c.last_at)
+    start = (connection.scalar(first.limit(1)) or 0) * tables.BLOCK_ROWS
+    judged = (
+        sql.select(labels.c.fraud, flags.c.flagged, sql.func.count())
+        .outerjoin(flags, flags.c.position == labels.c.position)
+        .where(labels.c.position >= start, labels.c.fraud.is_not(None))
+        .group_by(labels.c.fraud, flags.c.flagged)
+    )
+    counts = Counter[tuple[bool, bool]]()
+    for fraud, flagged, count in connection.execute(judged):
+        counts[fraud, bool(flagged)] += count
+    silent = sql.select(sql.func.count()).where(
+        flags.c.open,
+        flags.c.flagged,
+        flags.c.outcome != int(Outcome.DECLINE),
+        flags.c.decided_at.between(since, settled),
+    )
+    return counts, connection.scalar(silent) or 0
+
+
+def author(journal: Journal, connection: sql.Connection, key: int) -> tuple[str, str]:
+    """Who gave a label, and their note."""
+    sealed = connection.scalar(sql.select(labels.c.sealed).where(labels.c.key == key))
+    who, note = msgspec.msgpack.decode(journal.seal.open(sealed)) if sealed else ("", "")
+    return who, note
+
+
+def _select(condition: Any) -> sql.Select[Any]:
+    return sql.select(*(labels.c[name] for name in _COLUMNS)).where(condition)
+
+
+def _read(connection: sql.Connection, condition: Any) -> list[Label]:
+    return [*map(Label._make, connection.execute(_select(condition)).all())]
+
+
+def _write(
+    journal: Journal,
+    connection: sql.Connection,
+    given: list[Label],
+    sealed: bytes | None,
+    replacing: Sequence[str] = (*_COLUMNS[1:], "sealed"),
+) -> None:
+    if not given:
+        return
+    insert = journal.upsert(labels)
+    upsert = insert.on_conflict_do_update(
+        index_elements=["key"], set_={name: insert.excluded[name] for name in replacing}
+    )
+    names = (*_COLUMNS, "sealed")
+    rows = [dict(zip(names, (*label, sealed), strict=True)) for label in sorted(given)]
+    connection.execute(upsert, rows)
+    for withdrawn in (False, True):
+        positions = [
+            label.position
+            for label in given
+            if label.position is not None and (label.fraud is None) == withdrawn
+        ]
+        if positions:
+            chosen = journal.among(flags.c.position, positions)
+            connection.execute(flags.update().where(chosen).values(open=withdrawn))

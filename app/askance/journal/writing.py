@@ -1,0 +1,166 @@
+"""Adding entries to the journal, each once however often it is offered."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import sqlalchemy as sql
+
+from askance.history.record import PLACEHOLDER
+from askance.history.store import RECEIPT_SECONDS
+from askance.journal import blocks, labels, lists, tables
+from askance.journal.blocks import Block, id_number
+from askance.journal.database import Journal, signed, take_numbers
+from askance.journal.entries import ANSWERED, Entries, Entry
+from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS
+from askance.model.decision import OUTCOME_NAMES, Decision
+
+# A quiet service fills up the last block to this size, so that its entries compress too.
+_TOPPED_UP_TO = 32
+
+
+def record(journal: Journal, parts: Sequence[Entries]) -> int:
+    """The number of entries that were new."""
+    with journal.writing() as connection:
+        fresh = [part for part in _unrecorded(journal, connection, parts) if part.rows]
+        placed: dict[int, int] = {}
+        for part in fresh:
+            ids = np.frombuffer(b"".join([entry.key[:8] for entry in part.rows]), "<i8").tolist()
+            positions = _append(journal, connection, part, ids)
+            placed.update(zip(ids, positions, strict=True))
+            if part.form.heading:
+                decision = part.decision()
+                _add_flags(connection, part, decision, positions)
+                _add_totals(journal, connection, part, decision)
+        labels.join_waiting(journal, connection, placed)
+    return sum(len(part.rows) for part in fresh)
+
+
+def _unrecorded(
+    journal: Journal, connection: sql.Connection, parts: Sequence[Entries]
+) -> Iterator[Entries]:
+    rows = [entry for part in parts for entry in part.rows]
+    if not rows:
+        return
+    earliest = min([entry.decided_at for entry in rows])
+    answered = [entry for entry in rows if entry.origin == ANSWERED]
+    # History vouched that an answered payment was new, so only this very entry, or a retry's copy
+    # of it, can be here already. Either lies in a block that reaches its time.
+    recent = sql.select(tables.blocks.c.block, tables.blocks.c.ids).where(
+        tables.blocks.c.last_at >= min([entry.decided_at for entry in answered], default=0)
+    )
+    ids = np.frombuffer(b"".join([entry.key[:8] for entry in answered]), "<i8").tolist()
+    found = [*blocks.matching(connection, recent, ids).values()]
+    if doubtful := [id_number(entry.key) for entry in rows if entry.origin != ANSWERED]:
+        since = earliest - RECEIPT_SECONDS
+        found += blocks.positions_of(journal, connection, doubtful, since).values()
+    present = blocks.at(journal, connection, [position for one in found for position in one])
+    # Whether each has a decision: one that was only backfilled may still gain it.
+    seen = {entry.key + entry.fingerprint: bool(entry.decision) for _, _, entry in present.values()}
+    erased = lists.erasures(connection, since=earliest)
+    for form, entries in parts:
+        kept = []
+        for entry in lists.without_erased(entries, erased):
+            mark = entry.key + entry.fingerprint
+            if mark not in seen or (entry.decision and not seen[mark]):
+                seen[mark] = bool(entry.decision)
+                kept.append(entry)
+        yield Entries(form, kept)
+
+
+def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: list[int]) -> range:
+    """Write blocks and their keys, and return the positions that the entries took."""
+    table, rows = tables.blocks, list[Entry | None](part.rows)
+    number = take_numbers(connection, "next_block", 0)
+    short = sql.func.length(table.c.ids) < 8 * _TOPPED_UP_TO
+    held = 0
+    for last in blocks.read(
+        journal, connection, table.select().where(table.c.block == number - 1, short)
+    ):
+        if last.form == part.form:
+            number, held, rows = last.number, len(last.rows), last.rows + rows
+            connection.execute(table.delete().where(table.c.block == number))
+    written = [
+        Block(number + at, part.form, rows[start : start + BLOCK_ROWS])
+        for at, start in enumerate(range(0, len(rows), BLOCK_ROWS))
+    ]
+    take_numbers(connection, "next_block", len(written) - bool(held))
+    connection.execute(table.insert(), [block.columns(journal) for block in written])
+
+    entities = len(part.form.schema.entities)
+    tokens = np.array([entry.tokens[:entities] for entry in part.rows], np.uint64)
+    keys = np.column_stack([np.array(ids), tokens.view(np.int64)])
+    index = []
+    for block, own in zip(
+        written, np.split(keys, range(BLOCK_ROWS - held, len(keys), BLOCK_ROWS)), strict=True
+    ):
+        listed = journal.listed(np.unique(own[own.view(np.uint64) > PLACEHOLDER]).tolist())
+        index.append(
+            {
+                "in_segment": block.number // SEGMENT_BLOCKS,
+                "in_block": block.number,
+                "listed": listed,
+            }
+        )
+    source = sql.select(
+        sql.bindparam("in_segment", type_=sql.Integer),
+        journal.each(sql.bindparam("listed")).c.value,
+        sql.bindparam("in_block", type_=sql.BigInteger),
+    ).where(sql.true())  # SQLite cannot parse the conflict clause without one
+    insert = journal.upsert(tables.keys).from_select(["segment", "key", "block"], source)
+    connection.execute(insert.on_conflict_do_nothing(), index)
+    return range(number * BLOCK_ROWS + held, number * BLOCK_ROWS + len(rows))
+
+
+def _add_flags(
+    connection: sql.Connection, part: Entries, decision: Decision, positions: range
+) -> None:
+    schema = part.form.schema
+    assert part.form.heading
+    fields = part.form.heading.fields
+    columns = [fields.index(f.name) if f.name in fields else -1 for f in schema.entities]
+    flags = []
+    for row in np.flatnonzero(decision.flagged | (decision.outcomes > 0)).tolist():
+        entry, attributions = part.rows[row], [*decision.attributions[row].tolist(), 0.0]
+        # A case is about the entity that the evidence is against, or else the first.
+        suspects = [
+            (max(attributions[column], 0.0), -place, signed(token))
+            for place, (column, token) in enumerate(zip(columns, entry.tokens, strict=False))
+            if token > PLACEHOLDER
+        ]
+        flags.append(
+            {
+                "position": positions[row],
+                "decided_at": entry.decided_at,
+                "outcome": int(decision.outcomes[row]),
+                "flagged": bool(decision.flagged[row]),
+                "case_key": max(suspects)[2] if suspects else id_number(entry.key),
+                "worth": float(f"{min(entry.worth, 1e300):.3g}"),
+                "open": True,
+            }
+        )
+    if flags:
+        connection.execute(tables.flags.insert(), flags)
+
+
+def _add_totals(
+    journal: Journal, connection: sql.Connection, part: Entries, decision: Decision
+) -> None:
+    hours = np.array([entry.decided_at for entry in part.rows]) // 3600
+    names = ["flagged", *OUTCOME_NAMES, *(f"rule:{name}" for name in decision.heading.rules)]
+    outcomes = decision.outcomes[:, None] == np.arange(len(OUTCOME_NAMES))
+    marks, counts = (
+        np.column_stack([decision.flagged, outcomes, decision.hits]),
+        Counter[tuple[int, str]](),
+    )
+    for hour in np.unique(hours).tolist():
+        within = marks[hours == hour]
+        counts[int(hour), "decisions"] = len(within)
+        for name, count in zip(names, within.sum(axis=0).tolist(), strict=True):
+            counts[int(hour), name] += count
+    insert, column = journal.upsert(tables.totals), tables.totals.c["count"]
+    adding = insert.on_conflict_do_update(
+        index_elements=["hour", "name"], set_={"count": column + insert.excluded["count"]}
+    )
+    rows = [{"hour": hour, "name": name, "count": n} for (hour, name), n in counts.items() if n]
+    connection.execute(adding, rows)

@@ -1,5 +1,8 @@
 import hashlib
 import json
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -73,3 +76,33 @@ def test_a_manifest_of_the_wrong_type_is_refused(saved):
     rewrite(saved, change)
     with pytest.raises(AskanceError, match="wrong type"):
         askance.load(saved)
+
+
+def test_a_saved_models_version_is_its_files(model, tmp_path):
+    stricter = model.with_flag_rate(0.002)
+    stricter.save(tmp_path / "m.askance")
+    assert stricter.version == askance.load(tmp_path / "m.askance").version != model.version
+    assert (tmp_path / "m.askance").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_model_pickles_without_its_secret(card_model, cards):
+    expected = card_model.score(cards[1][:200])
+    pickled = pickle.dumps(card_model)
+    assert card_model.key not in pickled
+    assert pickle.loads(pickled).version == card_model.version
+    assert pickle.loads(pickled).score(cards[1][:200]).equals(expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without names")
+@pytest.mark.parametrize("name", ["scored.csv", "scored.parquet"])
+def test_a_killed_writer_leaves_nothing(tmp_path, name):
+    program = f"""
+import os, pathlib, polars
+from askance.tables.write import write_table
+def frames():
+    yield from [polars.DataFrame({{"a": range(300_000)}})] * 3
+    os.kill(os.getpid(), 9)
+write_table(frames(), pathlib.Path("{name}"))
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
+    assert not list(tmp_path.iterdir())

@@ -76,6 +76,17 @@ class Model(Pipeline):
     def _repr_html_(self) -> str:
         return summary.as_html(self)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """From then on its version is the file's."""
+        payload = file.payload_of(self)
+        file.write(payload, Path(path))
+        self.__dict__.update(version=file.version_of(payload))
+        self.__dict__.pop("_engine", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its file's content, which does not hold the secret."""
+        return _unpickled, (file.payload_of(self), self.version)
+
     @cached_property
     def _engine(self) -> Engine:
         return Engine(self)
@@ -83,6 +94,13 @@ class Model(Pipeline):
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model file, checking all of it."""
-    model, version = file.read(Path(path), Model)
+    return _with_version(*file.read(Path(path), Model))
+
+
+def _unpickled(payload: bytes, version: str) -> Model:
+    return _with_version(file.decode(memoryview(payload), Model, "the pickle"), version)
+
+
+def _with_version(model: Model, version: str) -> Model:
     model.__dict__["version"] = version
     return model

@@ -11,6 +11,9 @@ therefore changes the format, and needs a new version and a step in `migrations.
 
 import hashlib
 import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -30,6 +33,9 @@ from askance.model.migrations import MIGRATIONS
 FORMAT = 2
 _MAGIC = b"ASKANCE\n"
 _HEADER = len(_MAGIC) + 4 + 32
+_DTYPES = {"BOOL": "?", "F32": "<f4", "F64": "<f8"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
+}
 
 Stored = TypeVar("Stored")
 _hints = cache(get_type_hints)
@@ -61,11 +67,18 @@ def write(payload: bytes, path: Path) -> None:
 
 def read(path: Path, kind: type[Stored]) -> tuple[Stored, str]:
     """The stored object and its version."""
+    payload, version = read_payload(path, lambda size: memoryview(bytearray(size)))
+    return decode(payload, kind, path), version
+
+
+def read_payload(path: Path, room: Callable[[int], memoryview]) -> tuple[memoryview, str]:
+    """The checked payload, in today's format and in memory that `room` gives, and its version."""
     try:
         with path.open("rb") as file:
             header = file.read(_HEADER)
             require(header.startswith(_MAGIC), f"{path} is not an Askance model file")
-            payload = file.read()
+            payload = room(max(os.fstat(file.fileno()).st_size - _HEADER, 1))
+            file.readinto(payload)
     except OSError as error:
         raise AskanceError(f"cannot read {path}: {error.strerror}") from None
     written = int.from_bytes(header[len(_MAGIC) : -32], "little")
@@ -79,13 +92,39 @@ def read(path: Path, kind: type[Stored]) -> tuple[Stored, str]:
         written and digest == header[-32:],
         f"{path} fails its checksum: it is truncated or has been edited",
     )
+    for earlier in range(written, FORMAT):
+        with _refusing(path):
+            migrated = MIGRATIONS[earlier](bytes(payload))
+        payload = room(len(migrated))
+        payload[:] = migrated
+    return payload, digest.hex()[:8]
+
+
+def decode(payload: memoryview, kind: type[Stored], source: object) -> Stored:
+    """Its arrays are views of the payload, where safetensors' own reader would copy them."""
+    with _refusing(source):
+        start, arrays = 8 + int.from_bytes(payload[:8], "little"), {}
+        for name, told in json.loads(bytes(payload[8:start])).items():
+            first, last = told["data_offsets"]
+            values = np.frombuffer(payload[start:][first:last], _DTYPES[told["dtype"]])
+            arrays[name] = values.reshape(told["shape"])
+        stored: Stored = _decode(json.loads(arrays["manifest"].tobytes()), kind, arrays)
+        return stored
+
+
+@contextmanager
+def _refusing(source: object) -> Iterator[None]:
     try:
-        for earlier in range(written, FORMAT):
-            payload = MIGRATIONS[earlier](payload)
-        arrays = safetensors.numpy.load(payload)
-        return _decode(json.loads(arrays["manifest"].tobytes()), kind, arrays), digest.hex()[:8]
-    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
-        raise AskanceError(f"{path} is not a valid model: {error}") from None
+        yield
+    except (
+        SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise AskanceError(f"{source} is not a valid model: {error}") from None
 
 
 def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:

@@ -1,11 +1,9 @@
 """The fitted pipeline: fields -> features -> detectors -> blend -> calibration."""
 
-import os
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -122,11 +120,6 @@ class Pipeline:
     def version(self) -> str:
         """Eight hex digits of the file's checksum."""
         return file.version_of(file.payload_of(self))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        payload = file.payload_of(self)
-        file.write(payload, Path(path))
-        self.__dict__.setdefault("version", file.version_of(payload))
 
     def with_flag_rate(self, flag_rate: float | None) -> Self:
         """The same model, of the same version, with another review budget."""

@@ -1,10 +1,12 @@
 """Writing a stream of frames to one file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from typing import IO
 
 import polars as pl
 
@@ -76,15 +78,29 @@ def _write_json_lines(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    folder = path.resolve().parent  # beside the output, because /tmp may be memory
     # Polars cannot append to Parquet, and would run `frames` on a thread of its own if it pulled
-    # them. So they wait on disk, beside the output because /tmp may be memory.
-    with TemporaryDirectory(prefix=".askance-", dir=path.parent) as folder:
-        pieces = []
-        for index, frame in enumerate(frames):
-            pieces.append(Path(folder, f"{index}.arrow").absolute())
-            frame.write_ipc(pieces[-1], compression="uncompressed")
-        whole = pl.scan_ipc(pieces, glob=False) if pieces else pl.LazyFrame()
-        whole.sink_parquet(path.absolute(), compression="snappy")
+    # them. So they wait in files with no name, which a kill cannot leave behind.
+    with ExitStack() as stack, path.open("wb") as file:
+        pieces: list[IO[bytes]] = []
+        for group in _grouped(frames):
+            pieces.append(stack.enter_context(TemporaryFile(dir=folder)))
+            pl.concat(group).write_ipc(pieces[-1], compression="uncompressed")
+            pieces[-1].seek(0)
+        whole = pl.scan_ipc(pieces) if pieces else pl.LazyFrame()
+        whole.sink_parquet(file, compression="snappy")
+
+
+def _grouped(frames: Iterable[pl.DataFrame]) -> Iterator[list[pl.DataFrame]]:
+    """Ever larger, up to a limit, since each piece holds a descriptor."""
+    group, size, most = [], 0.0, 2**20
+    for frame in frames:
+        group.append(frame)
+        if (size := size + frame.estimated_size()) > most:
+            yield group
+            group, size, most = [], 0, min(most + 2**20, 2**28)
+    if group:
+        yield group
 
 
 _WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {

@@ -1,11 +1,13 @@
-"""Real `askance serve` and `redis-server` processes on loopback, for tests and benchmarks."""
+"""Real `askance serve`, Redis and PostgreSQL processes on loopback, for tests and benchmarks."""
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,11 +16,15 @@ from typing import Any, Self, TypeVar
 
 import httpx
 import lmdb
+import psycopg
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 from askance import Model
+from askance.addresses import escaped
+from askance.history import shared
 from askance.history.advance import unpack
+from askance.history.store import opened
 
 HOST = "127.0.0.1"
 # A first start compiles kernels.
@@ -125,14 +131,17 @@ class Process:
 class Redis(Process):
     """Its data survives `stop` and `start`."""
 
-    def __init__(self, folder: Path, password: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, *options: object, password: str | None = None, program: str = ""
+    ) -> None:
         super().__init__(folder)
-        self._password = password
+        self._password, self._options = password, options
+        self._program = program or os.environ.get("REDIS_SERVER", "redis-server")
         self.url = f"redis://{f':{password}@' if password else ''}{HOST}:{self.port}"
 
     def command(self) -> Sequence[object]:
         options = ["--bind", HOST, "--port", self.port, "--save", "3600 1"]
-        return ["redis-server", *options, "--requirepass", self._password or ""]
+        return [self._program, *options, "--requirepass", self._password or "", *self._options]
 
     def ready(self) -> bool:
         with suppress(redis.RedisError):
@@ -140,8 +149,63 @@ class Redis(Process):
         return False
 
     def call(self, *command: object) -> Any:
-        with redis.Redis.from_url(self.url) as client:
+        with redis.Redis(HOST, self.port, password=self._password) as client:
             return client.execute_command(*command)
+
+
+def postgresql_program(name: str) -> str | None:
+    """Debian keeps them off the path."""
+    found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    return str(found[-1]) if found else shutil.which(name)
+
+
+class Postgresql(Process):
+    """Its data is in a folder of its own, since it refuses to run as root."""
+
+    PASSWORD = "hun/ter@2"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.data, self._databases = Path(tempfile.mkdtemp(prefix="askance-postgresql-")), 0
+        self._user: list[str] = []
+        (self.data / "password").write_text(self.PASSWORD)
+        if os.geteuid() == 0:
+            self._user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+            shutil.chown(self.data, "nobody")
+        options = ["-U", "askance", "-A", "scram-sha-256", "--pwfile=password", "--no-sync", "db"]
+        command = [*self._user, postgresql_program("initdb"), *options]
+        subprocess.run(command, cwd=self.data, check=True, capture_output=True)
+
+    def command(self) -> Sequence[object]:
+        options = ["-D", self.data / "db", "-h", HOST, "-p", self.port, "-k", self.data]
+        return [*self._user, postgresql_program("postgres"), *options]
+
+    def ready(self) -> bool:
+        with suppress(psycopg.OperationalError):
+            return super().ready() and bool(self.call("SELECT 1"))
+        return False
+
+    def call(self, query: str, database: str = "postgres") -> list[Any]:
+        login = {"user": "askance", "password": self.PASSWORD, "dbname": database}
+        with psycopg.connect(host=HOST, port=self.port, autocommit=True, **login) as connection:
+            cursor = connection.execute(query)
+            return cursor.fetchall() if cursor.description else []
+
+    def new_database(self) -> str:
+        """Its URL."""
+        self._databases += 1
+        self.call(f"CREATE DATABASE journal{self._databases}")
+        return f"postgresql://askance:{self.PASSWORD}@{HOST}:{self.port}/journal{self._databases}"
+
+    def stop(self) -> int:
+        self.send(signal.SIGINT)  # on SIGTERM it would wait for its clients to leave
+        return self.wait()
+
+    def close(self) -> None:
+        if self._process and self._process.poll() is None:
+            self.stop()
+        super().close()
+        shutil.rmtree(self.data)
 
 
 class Server(Process):
@@ -154,6 +218,7 @@ class Server(Process):
         *,
         workers: int = 1,
         api_keys: Sequence[str] = (),
+        admin_keys: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
         program: Sequence[object] = ("-m", "askance"),
         verify: Any = True,
@@ -161,6 +226,7 @@ class Server(Process):
     ) -> None:
         variables = {
             "ASKANCE_API_KEYS": ",".join(api_keys),
+            "ASKANCE_ADMIN_KEYS": ",".join(admin_keys),
             # Servers side by side share bytecode. Where none is kept, starts are twice as slow.
             "PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode"),
             "PYTHONDONTWRITEBYTECODE": "",
@@ -168,6 +234,7 @@ class Server(Process):
         super().__init__(folder, {**variables, **(environment or {})})
         self.model, self._program, self._workers = model, program, workers
         self.state = str(options.get("state", folder / "state"))
+        self.journal = str(options.get("journal", f"{self.state}/journal.sqlite"))
         self._options = {"host": HOST, "workers": workers, "state": self.state, **options}
         self.url = f"{'https' if 'ssl_certfile' in options else 'http'}://{HOST}:{self.port}"
         self.headers = {"Authorization": f"Bearer {api_keys[0]}"} if api_keys else {}
@@ -203,6 +270,21 @@ class Server(Process):
             if sample.name == f"askance_{name}" and labels.items() <= sample.labels.items()
         )
 
+    def run(
+        self, command: str, *arguments: object, keys: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        """Another of askance's commands, on this server's model and live data."""
+        places = [f"--{n}={self._options[n]}" for n in ("state", "journal") if n in self._options]
+        line = [sys.executable, "-m", "askance", command, self.model, *arguments, *places]
+        return subprocess.run(
+            [str(part) for part in line],
+            input=keys,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env=self._environment,
+        )
+
     def events(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.log.splitlines()]
 
@@ -210,21 +292,27 @@ class Server(Process):
         """How many payments the store has counted for this one's first entity, beyond training."""
         assert model.history
         token = model.decoder.row(payment).tokens[0]
+        key = token.to_bytes(8)
         if "://" in self.state:
-            with redis.Redis.from_url(self.state) as client:
-                stored = client.get(b"askance:record:" + token.to_bytes(8))
+            with redis.Redis.from_url(escaped(self.state)) as client:
+                sealed = client.hget(shared.HASH, shared.PREFIXES.records + key)
         else:
             with lmdb.open(self.state, readonly=True, max_dbs=4) as env, env.begin() as txn:
-                sealed = txn.get(token.to_bytes(8), db=env.open_db(b"records", txn, create=False))
-            stored = sealed and sealed[8:]
+                sealed = txn.get(key, db=env.open_db(b"records", txn, create=False))
+        (stored,) = opened([key], [sealed])
         seeded = model.history.seed.get(token)
         return int(unpack(stored or seeded)["lifetime"] - unpack(seeded)["lifetime"])
 
+    def children(self, kind: str = "") -> list[int]:
+        """`kind` is worker, keeper or writer."""
+        found = []
+        for pid in Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split():
+            with suppress(OSError):
+                found += [int(pid)] * Path(f"/proc/{pid}/comm").read_text().strip().endswith(kind)
+        return found
+
     def workers(self) -> list[int]:
-        if self._workers == 1:
-            return [self.pid]
-        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text()
-        return [int(pid) for pid in children.split()]
+        return self.children("worker")
 
     def megabytes(self, measure: str = "RssAnon") -> float:
         """Summed over the workers. The default leaves out mapped files, such as the store's."""

@@ -1,5 +1,6 @@
 import sys
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ pytest.register_assert_rewrite("service.support")
 
 import askance  # noqa: E402
 from askance.training.simulation import simulate_payments  # noqa: E402
-from servers import Redis  # noqa: E402
+from servers import Postgresql, Redis  # noqa: E402
 from service.support import needs, serving  # noqa: E402
 
 ROLES = {"id": "id", "time": "time", "amount": "amount"}
@@ -52,7 +53,7 @@ def misfit(past):
 @pytest.fixture(scope="package")
 def categorical(past):
     """Ids, but no entities."""
-    return askance.train(past.drop("card", "merchant"), **ROLES)
+    return askance.train(past.drop("card", "merchant"), history=False, **ROLES)
 
 
 @pytest.fixture(scope="package")
@@ -82,7 +83,32 @@ def numeric_server(tmp_path_factory, numeric):
 @pytest.fixture
 def redis(tmp_path):
     needs("redis-server")
-    with Redis(tmp_path / "redis", password="hunter2") as started:
+    with Redis(tmp_path / "redis", password="hun/ter2") as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def postgresql(tmp_path_factory):
+    needs("postgres")
+    with Postgresql(tmp_path_factory.mktemp("postgresql")) as started:
+        yield started
+
+
+@pytest.fixture(scope="package", params=["sqlite", "postgresql"])
+def new_places(request, tmp_path_factory):
+    """Gives `serve` options for empty live data: on one machine, or as replicas have it."""
+    if request.param == "sqlite":
+        yield dict
+        return
+    needs("redis-server")
+    database, numbers = request.getfixturevalue("postgresql"), count()
+    with Redis(tmp_path_factory.mktemp("replicas"), "--databases", 64) as redis:
+        yield lambda: {"state": f"{redis.url}/{next(numbers)}", "journal": database.new_database()}
+
+
+@pytest.fixture(scope="package")
+def journaled(tmp_path_factory, model, new_places):
+    with serving(tmp_path_factory.mktemp("journaled"), model, workers=2, **new_places()) as started:
         yield started
 
 

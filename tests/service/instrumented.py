@@ -45,7 +45,7 @@ def reporting_run(worker):
             scratch.write_text(json.dumps(found))
 
     signal.signal(signal.SIGUSR1, report)
-    run(worker)
+    return run(worker)
 
 
 def noting_delay(connection, transport):

@@ -5,21 +5,26 @@ import os
 import shutil
 import signal
 import socket
-import uuid
 from contextlib import contextmanager
 from http.client import HTTPResponse
+from itertools import count
 from pathlib import Path
 
 import pytest
 
-from servers import HOST, Server, until
+from servers import HOST, Server, postgresql_program, until
 
 # A busy test machine must not pass for an outage.
-PATIENT = {"history.ledger.DEADLINE": 10}
+PATIENT = {
+    "history.guarded.DEADLINE": 10,
+    "history.embedded.WAIT_SECONDS": 10,
+    "service.limits.FROZEN_SECONDS": 60,
+}
+_numbers = count(10**9)
 
 
 def needs(program):
-    if not shutil.which(program):
+    if not (shutil.which(program) or postgresql_program(program)):
         pytest.skip(f"{program} is not installed")
 
 
@@ -50,7 +55,7 @@ def swap(server, model):
 
 
 def unique():
-    return f"x{uuid.uuid4().hex}"
+    return f"x{next(_numbers)}"
 
 
 def payment(**changes):
@@ -93,6 +98,30 @@ def problem(response, status):
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"
     assert response.json()["status"] == status
+    return response.json()
+
+
+def recovered(server):
+    until(lambda: not server.metric("store_down_workers") and not server.metric("store_backlog"))
+
+
+def recorded(server, decision_id):
+    """The decision, once the journal has it."""
+    return until(
+        lambda: (
+            (found := server.http.get(f"/v1/decisions/{decision_id}")).is_success and found.json()
+        )
+    )
+
+
+def drained(server):
+    """Wait until all that has been decided is in the journal, and history has caught up."""
+    until(lambda: not [*server.folder.rglob("*.out"), *server.folder.rglob("*.kept")])
+
+
+def post(server, path, body):
+    response = server.http.post(path, json=body)
+    assert response.status_code == 200, response.text
     return response.json()
 
 

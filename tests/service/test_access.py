@@ -1,14 +1,18 @@
 import ssl
 import subprocess
+from contextlib import suppress
 
 import httpx
 import pytest
 
 import askance
 from askance import AskanceError
+from askance.engine.live.places import Places
+from askance.service.problems import Problem
+from askance.service.routes.access import Access
 from askance.service.settings import Settings
-from servers import HOST, StartError
-from service.support import needs, problem, serving
+from servers import HOST, StartError, until
+from service.support import PATIENT, connect, needs, payment, problem, read_response, serving
 
 ROW = {"a": 50, "b": -7, "c": 0}
 
@@ -26,6 +30,7 @@ def guarded(tmp_path_factory, numeric):
     with serving(
         folder,
         numeric,
+        PATIENT | {"service.limits.STALL_SECONDS": 3},
         workers=2,
         api_keys=["old-key", "new-key"],
         ssl_certfile="cert.pem",
@@ -94,6 +99,52 @@ def test_a_key_with_spaces_is_one_key(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("state", ["127.0.0.1:6379", ":password@valkey:6379/0"])
-def test_an_address_is_not_taken_for_a_folder(tmp_path, state):
+def test_an_address_is_not_taken_for_a_folder(state):
     with pytest.raises(AskanceError, match="put redis:// before it"):
-        Settings(model=tmp_path, state=state)
+        Places(state)
+
+
+ADMIN = [
+    "/v1/decisions",
+    "/v1/decisions/7",
+    "/v1/labels",
+    "/v1/lists",
+    "/v1/entities/lookup",
+    "/v1/entities/forget",
+]
+
+
+def test_only_an_admin_key_opens_the_journal(tmp_path, model):
+    with serving(tmp_path, model, api_keys=["scoring"], admin_keys=["admin"]) as server:
+        for key, status in (("", 401), ("Bearer wrong", 401), ("Bearer scoring", 403)):
+            for path in ADMIN:
+                problem(server.http.post(path, headers={"Authorization": key}), status)
+        with askance.Client(server.url, api_key="scoring", admin_key="admin", timeout=60) as client:
+            client.set_list("card", client.score(payment())["id"], "block")
+            assert until(lambda: list(client.decisions()))
+        problem(server.http.post("/v1/score", headers={"Authorization": "Bearer admin"}), 401)
+
+
+@pytest.mark.parametrize(("keys", "loopback"), [((b"scoring",), True), ((), False)])
+def test_without_admin_keys_the_journal_is_closed_but_on_bare_loopback(keys, loopback):
+    with pytest.raises(Problem, match="ASKANCE_ADMIN_KEYS"):
+        Access(keys, (), loopback).require_admin({b"host": b"localhost"})
+
+
+@pytest.mark.parametrize("headers", [{"Host": "rebound.example"}, {"Sec-Fetch-Site": "cross-site"}])
+def test_a_web_page_cannot_reach_an_open_journal(server, headers):
+    assert server.http.get("/v1/decisions").is_success
+    problem(server.http.get("/v1/decisions", headers=headers), 403)
+
+
+def test_a_key_in_a_trailer_is_no_key(guarded):
+    trust = ssl.create_default_context(cafile=guarded.folder / "cert.pem")
+    with trust.wrap_socket(connect(guarded), server_hostname=HOST) as connection:
+        head = b"POST /v1/score HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
+        connection.sendall(head + b"2\r\n{}\r\n0\r\nAuthorization: Bearer old-key\r\n\r\n")
+        assert read_response(connection)[0] == 401
+
+
+def test_a_silent_tls_connection_is_closed(guarded):
+    with connect(guarded) as silent, suppress(ConnectionResetError):
+        assert silent.recv(1) == b""

@@ -25,7 +25,7 @@ def pauses(monkeypatch):
 def test_its_calls(client, server, model):
     sent = payment()
     assert client.model()["version"] == model.version
-    assert client.score(sent, dry_run=True) == client.score(sent)
+    assert client.score(sent, dry_run=True) == client.score(sent) | {"decision_id": None}
     good, bad = client.score_batch([payment(card=sent["card"]), {}])
     assert (good["degraded"], bad["error"]["status"]) == (False, 422)
     assert server.entered(model, sent) == 2

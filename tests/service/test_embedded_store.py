@@ -1,14 +1,27 @@
+import fcntl
 import os
 import random
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import httpx
 import lmdb
 import pytest
 
 from servers import until
-from service.support import PATIENT, logged, payment, score, score_batch, serving, unique
+from service.support import (
+    PATIENT,
+    drained,
+    logged,
+    payment,
+    recovered,
+    score,
+    score_batch,
+    serving,
+    unique,
+)
 
 PAGE = os.sysconf("SC_PAGESIZE")
 
@@ -51,8 +64,8 @@ def set_aside(server):
 
 
 def require_working(server, model):
-    """Both workers write to one store, which starts from the model's history."""
-    until(lambda: not server.metric("store_down_workers") and not server.metric("store_backlog"))
+    """Both workers write to one store."""
+    recovered(server)
     sent = [payment(card="card-3", merchant=None) for _ in range(20)]
     before = server.entered(model, sent[0])
     assert not any(score(server, one)["degraded"] for one in sent)
@@ -61,31 +74,78 @@ def require_working(server, model):
 
 @pytest.mark.parametrize("running", [True, False], ids=["running", "at start"])
 @pytest.mark.parametrize("damage", [garbage, truncated, emptied, flipped])
-def test_a_damaged_store_is_set_aside(victim, model, damage, running):
-    score_batch(victim, [payment() for _ in range(200)])
-    before, recoveries = set_aside(victim), len(logged(victim, "available again"))
+def test_a_damaged_store_is_set_aside_and_rebuilt(victim, model, damage, running):
+    card = unique()
+    answers = score_batch(victim, sent := [payment(card=card) for _ in range(200)])
+    before = set_aside(victim)
     if not running:
         victim.kill()
     spoil(victim, damage)
-    if running:
-        score(victim, payment())
-        until(lambda: len(logged(victim, "available again")) >= recoveries + 2)
-    else:
+    if not running:
         victim.start()
         assert victim.metric("store_resets_total") == 1
+    elif damage is not flipped:
+        until(lambda: set_aside(victim) > before)
+    until(lambda: not answers_degraded(victim, card))
+    drained(victim)
     require_working(victim, model)
     assert set_aside(victim) == len(logged(victim, "set aside")) == before + 1
-    assert victim.metric("worker_restarts_total") == 0
+    assert victim.entered(model, sent[0]) == 200
+    assert score_batch(victim, sent) == answers
 
 
-def test_a_store_deleted_while_running_is_made_anew(victim, model):
-    recoveries = len(logged(victim, "available again"))
-    resets = victim.metric("store_resets_total")
+def answers_degraded(server, card):
+    with suppress(httpx.TransportError):  # LMDB takes a worker down with it on some damage
+        return score(server, payment(card=card), dry_run=True)["degraded"]
+    return True
+
+
+def test_a_page_from_before_a_power_cut_is_noticed(victim, model):
+    """Every value then passes its own checksum."""
+    sent, before = payment(merchant=None), set_aside(victim)
+    key = model.decoder.row(sent).tokens[0].to_bytes(8)
+    score(victim, sent)
+    earlier = stored_value(victim, key)
+    score(victim, sent | {"id": unique()})
+    victim.kill()
+    stored_value(victim, key, earlier)
+    victim.start()
+    assert (set_aside(victim), victim.entered(model, sent)) == (before + 1, 2)
+
+
+def stored_value(server, key, new=None):
+    with (
+        lmdb.open(server.state, 2**40, max_dbs=4) as env,
+        env.begin(env.open_db(b"records"), write=True) as txn,
+    ):
+        return txn.put(key, new) if new else txn.get(key)
+
+
+def test_one_flipped_bit_has_that_record_alone_made_again(victim, model):
+    card, before = unique(), set_aside(victim)
+    sent = [payment(card=card, amount=at + 1, time=f"2026-02-01T12:{at:02}Z") for at in range(41)]
+    key = model.decoder.row(sent[0]).tokens[0].to_bytes(8)
+    score_batch(victim, sent[:39])
+    expected = score_batch(victim, sent[39:], dry_run=True)[-1]["score"]
+    assert victim.stop() == 0
+    value = bytearray(stored_value(victim, key))
+    value[40] ^= 4
+    stored_value(victim, key, bytes(value))
+    victim.start()
+    assert score(victim, sent[39])["degraded"]
+    until(lambda: victim.metric("store_repairs_total") == 1)
+    drained(victim)
+    assert score(victim, sent[40])["score"] == expected
+    assert (set_aside(victim), victim.entered(model, sent[0])) == (before, 41)
+
+
+def test_a_store_deleted_while_running_is_rebuilt(victim, model):
+    resets, sent = victim.metric("store_resets_total"), payment()
+    score(victim, sent)
     (victim.folder / "state" / "data.mdb").unlink()
-    until(lambda: len(logged(victim, "available again")) >= recoveries + 2)
-    require_working(victim, model)
     until(lambda: victim.metric("store_resets_total") == resets + 1)
-    assert len(logged(victim, "emptied")) == 1
+    require_working(victim, model)
+    until(lambda: victim.entered(model, sent) == 1)
 
 
 def test_a_killed_backup_does_not_pin_the_stores_pages(victim):
@@ -108,16 +168,32 @@ def test_a_crash_has_the_store_examined_and_a_sound_one_kept(victim, model):
     assert (set_aside(victim), victim.entered(model, sent)) == (before, 1)
 
 
-def test_a_full_store_degrades_answers_and_keeps_its_data(tmp_path, model):
-    overrides = {"history.ledger.MOST_WAITING": 300, "history.embedded.MOST_BYTES": 2**19}
-    with serving(tmp_path, model, overrides | PATIENT) as server:
-        first = payment(card=unique())
-        assert not score(server, first)["degraded"]
-        results = score_batch(server, [payment() for _ in range(2000)])
+def test_a_full_store_degrades_answers_and_loses_nothing(tmp_path, model):
+    with serving(tmp_path, model, {"history.embedded.MOST_BYTES": 2**19} | PATIENT) as server:
+        card = unique()
+        assert not score(server, payment(card=card))["degraded"]
+        results = score_batch(server, [payment(merchant=card) for _ in range(2000)])
         assert results[-1]["degraded"]
+        assert score(server, payment(card=card))["degraded"]
         assert server.http.get("/readyz").status_code == 200
-        assert server.metric("store_dropped_total") > 0
-        assert 0 < server.metric("store_backlog") < 300 + 128
+        until(lambda: server.metric("store_backlog"))
         assert server.stop() == 0
-        assert logged(server, "not in history")
-        assert (set_aside(server), server.entered(model, first)) == (0, 1)
+        assert logged(server, "wait in the outbox for the next start")
+    with serving(tmp_path, model) as server:
+        assert (set_aside(server), server.entered(model, payment(card=card))) == (0, 2)
+
+
+def test_a_process_frozen_inside_a_write_holds_up_nobody(tmp_path, model):
+    overrides = {"service.limits.FROZEN_SECONDS": 2}
+    with serving(tmp_path, model, overrides, workers=2) as server:
+        sent, (frozen, _) = payment(), server.workers()
+        with (tmp_path / "state/open.lock").open() as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            assert score(server, sent)["degraded"]
+            os.kill(frozen, signal.SIGSTOP)
+            assert server.http.get("/healthz").is_success
+            until(lambda: frozen not in server.workers() and len(server.workers()) == 2)
+        recovered(server)
+        assert server.entered(model, sent) == 1
+        os.kill(server.workers()[0], signal.SIGSTOP)
+        assert server.stop() == 1

@@ -92,7 +92,7 @@ def test_a_dry_run_reads_history_and_leaves_no_trace(stored, model):
     score_batch(stored, [sent | {"amount": 1}] * 3, dry_run=True)
     dry = score(stored, sent, dryRun=True)
     assert (stored.entered(model, sent), stored.metric("transactions_total")) == (1, counted)
-    assert score(stored, sent) == dry
+    assert score(stored, sent) | {"decision_id": None} == dry
 
 
 def test_a_dry_run_is_answered_as_the_real_request_is(stored):
@@ -101,15 +101,17 @@ def test_a_dry_run_is_answered_as_the_real_request_is(stored):
     burst = [payment(card=recorded["card"]) for _ in range(300)]
     rows = [recorded, new, new, *burst, new, new | {"amount": 1}]
     dry = score_batch(stored, rows, dry_run=True)
-    assert dry[0] == first
-    assert dry == score_batch(stored, rows)
+    assert dry[0] == first | {"decision_id": None}
+    real = score_batch(stored, rows)
+    assert dry[:-1] == [answer | {"decision_id": None} for answer in real[:-1]]
+    assert dry[-1] == real[-1]
 
 
 def test_dry_runs_at_once_do_not_meet(stored):
     sent = without(payment(), "id")
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda _: score(stored, sent, dry_run=True), range(200)))
-    assert answers == [score(stored, sent)] * 200
+    assert answers == [score(stored, sent) | {"decision_id": None}] * 200
 
 
 def test_retries_are_not_new_traffic(stored):
@@ -133,14 +135,6 @@ def test_a_placeholder_is_no_id(stored, model):
     answers = score_batch(stored, [sent, sent, sent | {"amount": 1}])
     assert [answer["id"] for answer in answers] == ["N/A"] * 3
     assert stored.entered(model, sent) == 3
-
-
-def test_a_wrong_clock_is_forgotten_once_it_leaves_the_ring(stored):
-    alone = {"card": unique(), "merchant": None}
-    daily = [f"2026-{month:02}-{day:02}" for month in (2, 3, 4) for day in range(1, 28, 2)]
-    times = ["2099-01-01", *daily, *[f"2026-05-01T12:00:{second:02}Z" for second in range(8)]]
-    last = score_batch(stored, [payment(time=time, **alone) for time in times])[-1]
-    assert last["reasons"][0]["text"] == "8 payments on this card in the last minute"
 
 
 def test_a_wrong_clock_does_not_wreck_a_cards_history(stored):
@@ -174,17 +168,58 @@ def test_one_instant_scores_alike_however_it_is_written(server):
     assert len({score(server, sent | {"time": at}, dry_run=True)["score"] for at in times}) == 1
 
 
-def test_receipts_are_bounded_oldest_first(tmp_path, model, state):
-    overrides = {"history.store.MOST_RECEIPTS": 10, **PATIENT}
+def test_receipts_expire_and_records_stay(tmp_path, model, state):
+    overrides = {"history.store.RECEIPT_SECONDS": 2, "history.store.SWEEP_SECONDS": 1, **PATIENT}
     with serving(tmp_path, model, overrides, state=state) as server:
-        card = unique()
-        sent = [payment(card=card) for _ in range(30)]
-        for one in sent:
-            score(server, one)
-        score_batch(server, sent[-10:])
-        assert server.entered(model, sent[0]) == 30
-        score(server, sent[-11])
-        assert server.entered(model, sent[0]) == 31
+        sent = payment()
+        score(server, sent)
+        assert server.metric("store_retry_window_seconds") == 2
+        until(lambda: not replayed(server.http.post("/v1/score?dry_run=true", json=sent)))
+        assert server.entered(model, sent) == 1
+
+
+def replayed(response):
+    assert response.status_code == 200
+    return response.headers.get("Idempotent-Replayed") == "true"
+
+
+def test_only_a_retry_is_marked_as_one(stored):
+    a, b = payment(), payment()
+    first, again = (stored.http.post("/v1/score", json=a) for _ in range(2))
+    assert (replayed(first), replayed(again), again.content) == (False, True, first.content)
+    assert [replayed(stored.http.post("/v1/score/batch", json=[a, b])) for _ in range(2)] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("first", [1, 3, 200])
+def test_a_header_is_refused_on_a_batch_of_another_length(stored, model, first):
+    card, key = unique(), unique()
+    rows = [without(payment(card=card), "id") for _ in range(first + 2)]
+    score_batch(stored, rows[:first], key)
+    for other in (rows, rows[:2]):
+        refused = stored.http.post("/v1/score/batch", json=other, headers={"Idempotency-Key": key})
+        assert "another length" in problem(refused, 422)["detail"]
+    assert stored.entered(model, rows[0]) == first
+
+
+def test_a_conflict_in_a_tensor_request_records_none_of_it(stored, model):
+    earlier = payment()
+    score(stored, earlier)
+    rows = [*(payment(card=earlier["card"]) for _ in range(200)), earlier | {"amount": 1}]
+    tensors = [{"name": n, "shape": [len(rows)], "data": [row[n] for row in rows]} for n in earlier]
+    refused = stored.http.post("/v2/models/live/infer", json={"inputs": tensors})
+    assert (refused.status_code, refused.json()["error"][:8]) == (400, "row 200:")
+    assert stored.entered(model, earlier) == 1
+
+
+def test_training_rows_sent_again_count_once(stored, model, past):
+    rows = as_json(past.tail(300))
+    before = [stored.entered(model, row) for row in rows[-20:]]
+    answers = score_batch(stored, rows)
+    assert [stored.entered(model, row) for row in rows[-20:]] == before
+    assert sum(answer["flagged"] for answer in answers) < 30
 
 
 def test_history_outlives_models_that_fit_and_refuses_others(
@@ -194,8 +229,8 @@ def test_history_outlives_models_that_fit_and_refuses_others(
     with serving(tmp_path, model, state=state) as server:
         first = score(server, sent)
         swap(server, retrained)
-        assert score(server, sent)["model"] == retrained.version
-        score(server, payment(card=sent["card"]))
+        assert score(server, sent) == first
+        assert score(server, payment(card=sent["card"]))["model"] == retrained.version
         swap(server, model)
         assert score(server, sent) == first
         assert server.entered(model, sent) == 2

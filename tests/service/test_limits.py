@@ -1,4 +1,5 @@
 import json
+import socket
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -39,7 +40,9 @@ def drained(connection):
 @pytest.mark.parametrize("path", ["/v1/score", "/v1/score/batch", "/v2/models/live/infer"])
 def test_a_huge_body_is_refused_before_it_is_sent(server, path):
     with connect(server) as connection:
-        connection.sendall(f"POST {path} HTTP/1.1\r\nContent-Length: {2**30}\r\n\r\n".encode())
+        connection.sendall(
+            f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {2**30}\r\n\r\n".encode()
+        )
         assert read_response(connection)[0] == 413
 
 
@@ -142,3 +145,21 @@ def test_a_single_request_overtakes_queued_batches(numeric_server):
         finished = numeric_server.metric("requests_total", route="/v1/score/batch") - before
         assert [read_response(connection)[0] for connection in batches] == [200] * 4
     assert finished < 4
+
+
+@pytest.mark.parametrize("path", ["/v1/score", "/v1/score/batch"])
+def test_a_byte_order_mark_and_a_half_closed_connection_are_answered(server, path):
+    body = b"\xef\xbb\xbf" + json.dumps([payment()] if "batch" in path else payment()).encode()
+    with connect(server) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        connection.shutdown(socket.SHUT_WR)
+        assert read_response(connection)[0] == 200
+        assert connection.recv(1) == b""
+
+
+def test_a_request_without_a_host_is_invalid(server):
+    with connect(server) as connection:
+        connection.sendall(raw_post(payment()).replace(b"Host: x\r\n", b""))
+        assert read_response(connection)[0] == 400
+    assert server.http.get("/v2/").json()["name"] == "askance"

@@ -48,7 +48,7 @@ def test_a_swap_reaches_every_worker_and_a_bad_file_none(tmp_path, model, retrai
         assert server.metric("model_workers") == 2
         server.model.write_bytes(server.model.read_bytes()[:-1])
         until(lambda: server.metric("model_reloads_total", result="failed") >= 2)
-        assert "checksum" in logged(server, "refused")[-1]["cause"]
+        until(lambda: "checksum" in logged(server, "refused")[-1]["cause"])
         assert {score(server, payment())["model"] for _ in range(20)} == {retrained.version}
         swap(server, model)
     assert {answer["model"] for answer in answers} == {model.version, retrained.version}

@@ -10,7 +10,7 @@ PLANTED = "4111111111111111"
 def test_an_answer_is_the_models_own(server, model):
     sent = payment(amount=90_000.0, merchant=unique())
     answer = score(server, sent)
-    assert answer == model.score_one(sent)
+    assert answer == model.score_one(sent) | {"decision_id": sent["id"]}
     assert answer["flagged"]
     assert answer["reasons"][0]["field"] == "amount"
     assert (answer["id"], answer["model"]) == (sent["id"], model.version)

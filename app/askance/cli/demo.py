@@ -10,6 +10,7 @@ from typing import Any
 
 from askance.cli.inspection import show
 from askance.cli.terminal import progress, say
+from askance.engine.live.places import Places
 from askance.features.secret import VARIABLE
 from askance.history.record import DAY
 from askance.service.settings import Settings
@@ -25,7 +26,9 @@ def run(state: str | None, **serving: Any) -> None:
         os.environ[VARIABLE] = secrets.token_hex(32)  # nothing outlives this run
     with TemporaryDirectory(prefix="askance-demo-") as folder:
         path = Path(folder, "demo.askance")
-        settings = Settings(model=path, state=state or str(Path(folder, "state")), **serving)
+        settings = Settings(
+            model=path, places=Places(state or str(Path(folder, "state"))), **serving
+        )
         settings.listen().close()  # a port in use should not wait for training to be noticed
         payments = simulate_payments(days=_DAYS, start=(time.time() // DAY - _DAYS) * DAY)
         say(f"Training on {len(payments):,} simulated payments. None of them is real.")

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from askance.errors import AskanceError
+from askance.durations import seconds
+from askance.errors import AskanceError, require
 from askance.tables.options import ReadOptions
 
 app = typer.Typer(
@@ -62,6 +63,15 @@ FraudValue = Annotated[str | None, Option(metavar="WORD", help="The label that m
 Host = Annotated[str, _serving("HOST", "Any but loopback needs ASKANCE_API_KEYS or --no-auth.")]
 Port = Annotated[int, _serving("PORT", "0 picks a free one.", min=0, max=65535)]
 Workers = Annotated[int, _serving("WORKERS", "Processes; one per core is best.", min=1, max=256)]
+State = Annotated[str, _serving("STATE", "A folder for live history, or redis://...")]
+JournalPlace = Annotated[
+    str | None,
+    _serving(
+        "JOURNAL",
+        "A file, postgresql://... or off.  [default: in a --state folder]",
+        metavar="WHERE",
+    ),
+]
 NoAuth = Annotated[bool, _serving("NO_AUTH", "Serve other machines without keys.", "--no-auth")]
 
 
@@ -70,9 +80,10 @@ def _reading(given: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**{name: given[name] for name in vars(ReadOptions()) if name in given})
 
 
-def _skip_blas() -> None:
-    """numba imports SciPy's BLAS if it can, for a quarter of a second. No kernel uses it."""
-    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+def _places(state: str, journal: str | None) -> Any:
+    from askance.engine.live.places import Places
+
+    return Places(state, journal)
 
 
 @app.command()
@@ -176,7 +187,6 @@ def score(
     fraud_value: FraudValue = None,
 ) -> None:
     """Add score, p_value, flagged and reasons to each row of some files."""
-    _skip_blas()
     from askance.cli.scoring import run
 
     read = _reading(locals())
@@ -258,9 +268,12 @@ def serve(
     port: Port = 8000,
     workers: Workers = 1,
     flag_rate: Annotated[float | None, _serving("FLAG_RATE", "Instead of the model's own.")] = None,
-    state: Annotated[
-        str, _serving("STATE", "A folder for live history, or redis://...")
-    ] = "askance-state",
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+    keep: Annotated[str, _serving("KEEP", "How long the journal keeps a decision.")] = "180d",
+    policy: Annotated[
+        Path | None, _serving("POLICY", "Rules, reloaded when they change.", metavar="FILE.toml")
+    ] = None,
     shadow: Annotated[Path | None, _serving("SHADOW", "A model to try on live traffic.")] = None,
     name: Annotated[str | None, _serving("NAME", "Its name under /v2; else the file's.")] = None,
     no_auth: NoAuth = False,
@@ -269,11 +282,82 @@ def serve(
 ) -> None:
     """Answer transactions over HTTP."""
     options = dict(locals())
-    _skip_blas()
     from askance.service.settings import Settings
     from askance.service.workers.supervisor import serve
 
+    places = _places(options.pop("state"), options.pop("journal"))
+    options.update(keep=seconds(keep, "--keep"), places=places)
     serve(Settings(**options))
+
+
+@app.command()
+def backfill(
+    model: ModelPath,
+    data: Data,
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+    sheet: Sheet = None,
+    date_order: Dates = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    columns: Columns = None,
+) -> None:
+    """Feed past payments into live history. Each counts once, however often it is given."""
+    from askance.cli import live
+
+    live.backfill(model, data, _places(state, journal), _reading(locals()))
+
+
+@app.command()
+def label(
+    model: ModelPath,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="Columns id, label and known_at; or frauds alone.")
+    ],
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+    date_order: Dates = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    fraud_value: FraudValue = None,
+) -> None:
+    """Put labels into the journal and live history."""
+    from askance.cli import live
+
+    live.label(model, file, _places(state, journal), _reading(locals()))
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl to write.")],
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Only what was decided from then.")
+    ] = None,
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+) -> None:
+    """Write the journal's decisions and labels as a table."""
+    from askance.cli import live
+
+    live.export(model, out, since, _places(state, journal))
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def forget(
+    context: typer.Context,
+    model: ModelPath,
+    entity: Annotated[str, Option(metavar="NAME", help="What the keys are of, such as card.")],
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+) -> None:
+    """Erase entities from history, the journal and the lists. Keys come on standard input."""
+    # The usual message would repeat them.
+    require(not context.args, "keys come on standard input, never as arguments")
+    from askance.cli import live
+
+    live.forget(model, entity, _places(state, journal))
 
 
 def main() -> None:

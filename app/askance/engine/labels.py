@@ -52,9 +52,16 @@ class Labels:
         return replace(self, ids=ids, values=values, known_at=known_at, notes=notes)
 
 
-def read_labels(source: Source, schema: Schema, read: ReadOptions | None = None) -> Labels:
-    """Without a `label` column, every row is a fraud, as in an export of disputes."""
-    require(schema.id_columns, "labels are joined to payments by id, so train with --id")
+def read_labels(
+    source: Source, schema: Schema, read: ReadOptions | None = None, *, made_ids: bool = False
+) -> Labels:
+    """Without a `label` column, every row is a fraud, as in an export of disputes.
+
+    With `made_ids`, a model without an id will do: the journal has made one for each payment.
+    """
+    require(
+        schema.id_columns or made_ids, "labels are joined to payments by id, so train with --id"
+    )
     # These describe the payments' own file.
     table = open_table(
         source, replace(read or ReadOptions(), sheet=None, time_format=None, columns=())
@@ -105,9 +112,11 @@ def _id_columns(table: Table, schema: Schema) -> list[str]:
     """The model's own come first, since `id` in an export of disputes names the dispute."""
     for names in (schema.id_columns, (ID,), ("decision_id",)):
         found = [column for name in names if (column := table.find(name))]
-        if len(found) == len(names):
+        if names and len(found) == len(names):
             return found
-    wanted = " or ".join(dict.fromkeys(f"'{name}'" for name in (ID, "+".join(schema.id_columns))))
+    wanted = " or ".join(
+        dict.fromkeys(f"'{name}'" for name in (ID, "+".join(schema.id_columns) or ID))
+    )
     raise AskanceError(f"the labels need a column {wanted}; they have {', '.join(table.columns)}")
 
 

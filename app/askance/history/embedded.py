@@ -1,7 +1,7 @@
 """History in LMDB, shared by the processes of one machine.
 
-Commits are not synced: they are in the page cache, so they survive any crash of a process, and a
-background sync each second bounds what a power cut can take.
+Commits are not synced. They are in the page cache, so they survive any crash of a process. But
+LMDB then promises nothing after a power cut, so a store is examined before it is trusted again.
 """
 
 import asyncio
@@ -9,42 +9,37 @@ import faulthandler
 import fcntl
 import logging
 import os
-import struct
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import lmdb
-from lmdb.verify import VerifyError, verify
 
 from askance.errors import AskanceError
-from askance.history.advance import DamagedRecordError
-from askance.history.record import DAY
-from askance.history.seed import IDLE_DAYS
-from askance.history.store import (
-    HISTORY_LOST,
-    MOST_RECEIPTS,
-    RECEIPT_KEY_BYTES,
-    RECEIPT_SECONDS,
-    Change,
-    StoreUnavailableError,
-    claims,
-    require_identity,
-)
+from askance.history import integrity, store
+from askance.history.integrity import SUM, TABLES, part_of_sum
+from askance.history.store import Change, Keys, StoreUnavailableError, Tables, opened, sealed
+from askance.history.store_migrations import migrate_embedded
 
 log = logging.getLogger("askance")
 
-MOST_BYTES = 64 * 2**30
-# Each value starts with the day it was written and its checksum.
-_STAMP = struct.Struct("<II")
-_SWEPT_PER_SECOND, _CHECKED_AT_START = 50, 5_000
+MOST_BYTES = 2**40
+# A worker that is frozen in the middle of a write holds the others up for no longer than this.
+WAIT_SECONDS = 0.05
+_IDENTITY, _REPORTED = b"identity", b"damaged\n"
+
+
+class _DamagedStoreError(Exception):
+    pass
+
+
 _DAMAGE = (
-    DamagedRecordError,
-    VerifyError,
+    _DamagedStoreError,
     lmdb.BadTxnError,
     lmdb.BadValsizeError,
     lmdb.CorruptedError,
@@ -55,79 +50,114 @@ _DAMAGE = (
     lmdb.PanicError,
     lmdb.VersionMismatchError,
 )
-_FAILURES = (lmdb.Error, OSError, *_DAMAGE)
 
 
 class EmbeddedStore:
-    uncertain = False
+    remote, shortfall = False, 0.0
 
-    def __init__(self, folder: Path, identity: bytes) -> None:
-        self.resets = 0
-        self._folder, self._identity = folder.absolute(), identity
+    def __init__(self, folder: Path, identity: bytes, wait: float | None = None) -> None:
+        self._folder, self._identity, self._wait = folder.absolute(), identity, wait or WAIT_SECONDS
         self._data = self._folder / "data.mdb"
-        # Locked while the store is being opened. It holds the inode that `lock.mdb` belongs to.
-        self._owner = self._folder / "open.lock"
+        # Whoever writes holds this first, since LMDB's own lock cannot be waited for briefly.
+        # It holds the inode that `lock.mdb` belongs to.
+        self._turn_path = self._folder / "open.lock"
+        # Processes that crash, or meet damage, say so here.
+        self._crashes_path = self._folder / "crashes.log"
         self._env: Any = None
         self._held = ExitStack()
-        self._file = self._inode = self._size = 0
-        self._damaged = False
-        self._swept_to = b""
+        self._turn = self._file = self._crashes = self._inode = self._size = 0
+        self._swept_to = [b"", b""]
         self._syncing = asyncio.Lock()
 
-    async def open(self) -> None:
+    async def open(self, *, repair: bool) -> None:
         await self.close()
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._turn = self._hold(self._turn_path, os.O_RDWR | os.O_CREAT)
+            self._crashes = self._hold(self._crashes_path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
+        except OSError as error:
+            raise AskanceError(
+                f"cannot keep history in {self._folder}: {error.strerror}; choose another --state"
+            ) from None
+        faulthandler.enable(self._crashes)
+        self._held.callback(faulthandler.disable)
         with self._failing(), self._alone():
-            # Another worker may have replaced the file since this one found it damaged.
-            if self._damaged and not self._replaced():
-                self._set_aside()
-            elif self._inode and not self._data.exists():
-                self.resets += 1
-                log.error(HISTORY_LOST)
-            self._damaged = False
-            try:
-                self._open()
-            except _DAMAGE:
-                await self.close()
-                self._set_aside()
-                self._open()
+            if repair:
+                self._repair()
+            elif not self._data.exists() or os.fstat(self._crashes).st_size:
+                raise StoreUnavailableError("it is about to be repaired")
+            self._open()
 
-    async def transact(self, records: list[bytes], receipts: list[bytes], change: Change) -> None:
+    def examine(self) -> bool:
+        if sound := not self._data.exists() or self._sound():
+            return sound
+        with suppress(OSError), self._crashes_path.open("ab") as file:
+            file.write(_REPORTED)
+        return False
+
+    async def transact(self, keys: Keys, change: Change, lifetime: float | None = None) -> None:
         with self._writing() as txn:
-            new_records, new_receipts = change(
-                [_opened(txn.get(key, db=self._records)) for key in records],
-                [_opened(txn.get(key, db=self._receipts)) for key in receipts],
-            )
-            now = time.time_ns()
-            day = int(now / 1e9 / DAY)
-            for table, writes in ((self._records, new_records), (self._receipts, new_receipts)):
-                for key, value in writes.items():
-                    txn.put(key, _sealed(value, day), db=table)
-            if new_receipts:
-                txn.put(now.to_bytes(8), b"".join(new_receipts), db=self._ages)
-                self._drop_old_receipts(txn, 2 * len(new_receipts))
+            get, put, tables = txn.get, txn.put, self._tables
+            stored = [
+                [get(key, None, table) for key in own]
+                for own, table in zip(keys, tables, strict=True)
+            ]
+            writes = change(Tables(*map(opened, keys, stored)))
+            if not any(writes):
+                return
+            moved = 0
+            for table, stamp, values in zip(tables, store.stamps(lifetime), writes, strict=True):
+                before = (
+                    dict(zip(keys.records, stored[0], strict=True))
+                    if values is writes.records
+                    else None
+                )
+                for key, value in values.items():
+                    put(key, value := sealed(key, stamp, value), db=table)
+                    if before:
+                        moved ^= part_of_sum(key, value) ^ part_of_sum(key, before[key])
+            self._add_to_sum(txn, moved)
 
-    async def maintain(self) -> None:
+    async def maintain(self, *, sweep: bool) -> None:
         with self._failing():
-            if self._replaced():
-                raise StoreUnavailableError("the store's file was replaced")
-            # A backup that was killed would otherwise keep every later page from being reused.
-            self._env.reader_check()
-            with self._writing() as txn:
-                self._drop_old_receipts(txn, _SWEPT_PER_SECOND)
-                self._drop_idle_records(txn)
+            if not self._data.exists() or self._data.stat().st_ino != self._inode:
+                raise StoreUnavailableError("its file was replaced")
+            if os.fstat(self._crashes).st_size:
+                raise StoreUnavailableError("a process crashed or met damage")
+            if sweep:
+                # A backup that was killed would otherwise keep every later page from being reused.
+                self._env.reader_check()
+                await self._sweep(0)
+                await self._sweep(1)
             async with self._syncing:
-                await asyncio.to_thread(self._env.sync, True)
+                if sweep:
+                    await asyncio.to_thread(self._env.sync, True)
 
     async def close(self) -> None:
         async with self._syncing:
-            if self._env is not None:
-                env, self._env = self._env, None
-                with self._failing(), self._held:
-                    env.sync(True)
+            self._env = None
+            self._held.close()
+
+    def _repair(self) -> None:
+        traces = os.pread(self._crashes, 2**16, 0)
+        if trace := traces.replace(_REPORTED, b""):
+            log.error("A process crashed", extra={"trace": trace.decode(errors="replace")})
+        if self._data.exists() and traces and (_REPORTED in traces or not self._sound("--pages")):
+            stamp = f"{time.strftime('%Y%m%dT%H%M%S')}-{self._data.stat().st_ino}"
+            kept = self._data.rename(self._folder / f"damaged-{stamp}.mdb")
+            log.error("The history store is damaged, and was set aside", extra={"kept_as": kept})
+        os.ftruncate(self._crashes, 0)
+        if self._data.exists():
+            self._require_not_cut()
+            migrate_embedded(self._data, self._identity, MOST_BYTES)
+
+    def _sound(self, *options: str) -> bool:
+        """In a process of its own, since LMDB aborts on some damage instead of reporting it."""
+        self._retire_stale_lock()
+        command = [sys.executable, "-P", integrity.__file__, str(self._folder), *options]
+        return not subprocess.run(command, capture_output=True).returncode
 
     def _open(self) -> None:
-        if self._data.exists() and not self._data.stat().st_size:
-            raise DamagedRecordError
         self._retire_stale_lock()
         self._env = env = lmdb.open(
             str(self._folder), MOST_BYTES, max_dbs=4, sync=False, readahead=False, mode=0o700
@@ -135,134 +165,101 @@ class EmbeddedStore:
         self._held.enter_context(env)
         self._file = self._hold(self._data, os.O_RDWR)
         self._inode, self._size = os.fstat(self._file).st_ino, 0
-        self._owner.write_text(str(self._inode))
         with env.begin(write=True) as txn:
-            self._examine()
-            self._records, self._receipts, self._ages, about = (
-                env.open_db(name, txn) for name in (b"records", b"receipts", b"ages", b"about")
-            )
-            stored = _opened(txn.get(b"identity", db=about))
-            require_identity(str(self._folder), stored, self._identity)
-            if stored is None and claims(self._identity):
-                txn.put(b"identity", _sealed(self._identity, 0), db=about)
-            for _, value in islice(txn.cursor(self._records), _CHECKED_AT_START):
-                _opened(value)
-        self._require_whole()
+            self._tables = Tables(*(env.open_db(name, txn) for name in TABLES))
+            (stored,) = opened([_IDENTITY], [txn.get(_IDENTITY, db=self._tables.notes)])
+            if stored is store.DAMAGED:
+                raise _DamagedStoreError
+            store.require_identity(str(self._folder), stored, self._identity)
+            if stored is None and store.claims(self._identity):
+                value = sealed(_IDENTITY, store.stamps(None).notes, self._identity)
+                txn.put(_IDENTITY, value, db=self._tables.notes)
+        self._turn_path.write_text(str(self._inode))
+        self._require_not_cut()
 
     def _retire_stale_lock(self) -> None:
         """LMDB's lock file says which commit is current, so it must not outlive its data file:
         other workers may still be using both."""
-        owner = self._owner.read_bytes()
+        owner = self._turn_path.read_bytes() if self._turn_path.exists() else b""
         if not self._data.exists() or owner != b"%d" % self._data.stat().st_ino:
             (self._folder / "lock.mdb").unlink(missing_ok=True)
-
-    def _examine(self) -> None:
-        """Check the whole file, which is slow, if it is short or has just crashed a process.
-
-        Reading beyond its end would be fatal, and LMDB aborts on some damage instead of reporting
-        it. A short file may still be sound: free pages at its end are not always written.
-        """
-        traces = self._folder / "crashes.log"
-        crashes = self._hold(traces, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        faulthandler.enable(crashes)
-        self._held.callback(faulthandler.disable)
-        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
-        if short := os.fstat(self._file).st_size < needed:
-            os.ftruncate(self._file, needed)
-        if crashed := os.fstat(crashes).st_size:
-            log.error("A process crashed", extra={"trace": traces.read_text(errors="replace")})
-            os.ftruncate(crashes, 0)
-        if (short or crashed) and verify(str(self._data)):  # type: ignore[no-untyped-call]
-            raise DamagedRecordError
 
     def _hold(self, path: Path, flags: int) -> int:
         descriptor = os.open(path, flags, 0o600)
         self._held.callback(os.close, descriptor)
         return descriptor
 
-    def _require_whole(self) -> None:
-        size = os.lseek(self._file, 0, os.SEEK_END)
-        if size < self._size:  # LMDB never shrinks it, and would die reading what was cut off
-            raise DamagedRecordError
+    def _require_not_cut(self) -> None:
+        """LMDB never shrinks its file, and would die reading what was cut off."""
+        if self._env is None:
+            size, self._size = self._data.stat().st_size, 1
+        else:
+            status = os.fstat(self._file)
+            if not status.st_nlink:
+                raise StoreUnavailableError("its file was deleted")
+            size = status.st_size
+        if size < self._size:
+            raise _DamagedStoreError
         self._size = size
+
+    async def _sweep(self, which: int) -> None:
+        table = self._tables[which]
+        with self._writing() as txn:
+            left = txn.stat(table)["entries"] // store.SWEEP_SECONDS + 1
+        for _ in range(0, left, store.LEAST_SWEPT):
+            with self._writing() as txn:
+                cursor, start, now = txn.cursor(table), self._swept_to[which], time.time()
+                found = cursor.set_range(start) if start else cursor.first()
+                swept = list(islice(cursor, store.LEAST_SWEPT)) if found else []
+                self._swept_to[which] = swept[-1][0] if len(swept) == store.LEAST_SWEPT else b""
+                for key, value in swept:
+                    expired = (
+                        len(value) >= store.STAMP.size and store.STAMP.unpack_from(value)[1] < now
+                    )
+                    if expired and opened([key], [value])[0] is not store.DAMAGED:
+                        txn.delete(key, db=table)
+                        self._add_to_sum(txn, 0 if which else part_of_sum(key, value))
+            await asyncio.sleep(0.001)
+
+    def _add_to_sum(self, txn: Any, part: int) -> None:
+        if part:
+            before = int.from_bytes(txn.get(SUM, b"", self._tables.notes))
+            txn.put(SUM, (before ^ part).to_bytes(8), db=self._tables.notes)
 
     @contextmanager
     def _writing(self) -> Iterator[Any]:
-        try:
-            self._require_whole()
+        if self._env is None:
+            raise StoreUnavailableError("it is not open")
+        with self._failing(), self._alone():
+            self._require_not_cut()
             with self._env.begin(write=True) as txn:
                 yield txn
-            self._require_whole()
-        except _FAILURES as error:
-            raise self._unavailable(error) from None
-
-    def _set_aside(self) -> None:
-        stamp = f"{time.strftime('%Y%m%dT%H%M%S')}-{self._data.stat().st_ino}"
-        kept = self._data.rename(self._folder / f"damaged-{stamp}.mdb")
-        self.resets += 1
-        log.error(
-            "The history store is damaged. It was set aside, and history restarts from the model's",
-            extra={"kept_as": str(kept)},
-        )
-
-    def _replaced(self) -> bool:
-        return not self._data.exists() or self._data.stat().st_ino != self._inode
-
-    def _drop_old_receipts(self, txn: Any, most: int) -> None:
-        cursor, horizon = txn.cursor(self._ages), time.time_ns() - RECEIPT_SECONDS * 10**9
-        excess = txn.stat(self._receipts)["entries"] - MOST_RECEIPTS
-        while (
-            most > 0 and cursor.first() and (excess > 0 or int.from_bytes(cursor.key()) < horizon)
-        ):
-            keys = cursor.value()
-            cursor.delete()
-            for start in range(0, len(keys), RECEIPT_KEY_BYTES):
-                txn.delete(keys[start : start + RECEIPT_KEY_BYTES], db=self._receipts)
-                most, excess = most - 1, excess - 1
-
-    def _drop_idle_records(self, txn: Any) -> None:
-        """By this machine's clock, so that no date in a payment can expire anything."""
-        cursor, horizon = txn.cursor(self._records), time.time() / DAY - IDLE_DAYS - 1
-        found = cursor.set_range(self._swept_to) if self._swept_to else cursor.first()
-        swept = list(islice(cursor, _SWEPT_PER_SECOND)) if found else []
-        self._swept_to = swept[-1][0] if len(swept) == _SWEPT_PER_SECOND else b""
-        for key, value in swept:
-            if _opened(value) and _STAMP.unpack_from(value)[0] < horizon:
-                txn.delete(key, db=self._records)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
+        deadline = None
+        while True:
+            try:
+                fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                deadline = deadline or time.monotonic() + self._wait
+                if time.monotonic() > deadline:
+                    raise StoreUnavailableError("another process is stuck in a write") from None
+                time.sleep(5e-5)
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = self._owner.open("a")
-        except OSError as error:
-            raise AskanceError(
-                f"cannot keep history in {self._folder}: {error.strerror}; choose another --state"
-            ) from None
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+        finally:
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     @contextmanager
     def _failing(self) -> Iterator[None]:
         try:
             yield
-        except _FAILURES as error:
-            raise self._unavailable(error) from None
-
-    def _unavailable(self, error: BaseException) -> StoreUnavailableError:
-        self._damaged |= isinstance(error, _DAMAGE)
-        return StoreUnavailableError(str(error) or "its file is damaged")
-
-
-def _sealed(value: bytes, day: int) -> bytes:
-    return _STAMP.pack(day, crc32(value)) + value
-
-
-def _opened(value: bytes | None) -> bytes | None:
-    if value is None:
-        return None
-    content = value[_STAMP.size :]
-    if len(value) < _STAMP.size or _STAMP.unpack_from(value)[1] != crc32(content):
-        raise DamagedRecordError
-    return content
+        except _DAMAGE:
+            if self._data.exists() and self._inode in (0, self._data.stat().st_ino):
+                with suppress(OSError):
+                    os.write(self._crashes, _REPORTED)
+            raise StoreUnavailableError("its file is damaged") from None
+        except (lmdb.Error, OSError) as error:
+            raise StoreUnavailableError(str(error)) from None

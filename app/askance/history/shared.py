@@ -1,74 +1,77 @@
-"""History in Redis or Valkey, shared between machines, by compare-and-swap."""
+"""History in Redis or Valkey, shared between machines, by compare-and-swap.
+
+Everything is in one hash with no expiry. So a server that evicts, or loses data, loses all of it
+or none, and that is noticed.
+"""
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from redis import exceptions
 from redis.asyncio import ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from askance.errors import AskanceError
-from askance.history.advance import DamagedRecordError, unpack
-from askance.history.record import DAY
-from askance.history.seed import IDLE_DAYS
-from askance.history.store import (
-    HISTORY_LOST,
-    MOST_RECEIPTS,
-    RECEIPT_SECONDS,
-    Change,
-    StoreUnavailableError,
-    claims,
-    require_identity,
-)
+from askance.addresses import escaped, without_credentials
+from askance.errors import AskanceError, require
+from askance.history import store
+from askance.history.store import CHECK_BYTES, Change, Keys, StoreUnavailableError, Tables
+from askance.history.store_migrations import migrate_shared
 
 log = logging.getLogger("askance")
 
-_RECORD, _RECEIPT = b"askance:record:", b"askance:receipt:"
-_AGES, _IDENTITY = b"askance:ages", b"askance:identity"
+HASH, PREFIXES = b"askance:history", Tables(b"e", b"r", b"n")
+_IDENTITY = b"askance:identity"
+_PATIENCE = 2.0
+# With memory this full, receipts go early: a short retry window is better than no history.
+_NEARLY_FULL, _SHORTEST_WINDOW = 0.9, 600
 
-# KEYS: records, receipts, then the list of receipts by age. ARGV: the number of records, then each
-# key's expected and new value, where empty means absent and unchanged. If anything is not as
-# expected, the present values come back instead. Redis checks its memory limit only at a script's
-# first write, so a full server refuses all of the change or none.
+# ARGV: how many fields were read, their checksums as read, those fields, then the fields and
+# values to write. If a checksum has changed, nothing is. Redis checks its memory limit only at a
+# script's first write, so a full server refuses all of the change or none.
 _SWAP = f"""
-local count, records, ages = #KEYS - 1, tonumber(ARGV[1]), KEYS[#KEYS]
-local found = redis.call('MGET', unpack(KEYS, 1, count))
-for i = 1, count do
-  if (found[i] or '') ~= ARGV[2 * i] then return found end
+local count = tonumber(ARGV[1])
+for first = 1, count, 1000 do
+  local last = math.min(first + 999, count)
+  local found = redis.call('HMGET', KEYS[1], unpack(ARGV, first + 2, last + 2))
+  for i = 1, #found do found[i] = found[i] and string.sub(found[i], -{CHECK_BYTES}) or 'none' end
+  local read = string.sub(ARGV[2], {CHECK_BYTES} * (first - 1) + 1, {CHECK_BYTES} * last)
+  if table.concat(found) ~= read then return 0 end
 end
-local receipts = {{}}
-for i = 1, count do
-  if ARGV[2 * i + 1] ~= '' then
-    local seconds = i <= records and {int(IDLE_DAYS * DAY)} or {RECEIPT_SECONDS}
-    redis.call('SET', KEYS[i], ARGV[2 * i + 1], 'EX', seconds)
-    if i > records then receipts[#receipts + 1] = KEYS[i] end
-  end
+for first = count + 3, #ARGV, 1000 do
+  redis.call('HSET', KEYS[1], unpack(ARGV, first, math.min(first + 999, #ARGV)))
 end
-if #receipts > 0 then
-  local excess = redis.call('RPUSH', ages, unpack(receipts)) - {MOST_RECEIPTS}
-  if excess > 0 then redis.call('DEL', unpack(redis.call('LPOP', ages, excess))) end
+return 1
+"""
+# ARGV: the cursor, how many to look at, the time, and the time as far as receipts are concerned.
+_SWEEP = """
+local reply = redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', ARGV[2])
+for i = 1, #reply[2], 2 do
+  local field, value = reply[2][i], reply[2][i + 1]
+  local now = tonumber(string.sub(field, 1, 1) == 'r' and ARGV[4] or ARGV[3])
+  local expired = #value >= 5 and struct.unpack('<I4', value, 2) < now
+  if expired then redis.call('HDEL', KEYS[1], field) end
 end
-return false
+return reply[1]
 """
 
 
 class SharedStore:
-    """One connection and no retries: the ledger queues changes and holds the one deadline."""
+    """One connection and no retries: callers hold the deadline, and the outbox what was missed."""
 
-    uncertain = True
+    remote = True
 
     def __init__(self, url: str, identity: bytes) -> None:
-        self.resets, self._opened = 0, False
+        self.shortfall = 0.0
         self._identity, self._turn = identity, asyncio.Lock()
+        self._where, self._swept_to, self._named = without_credentials(url), b"0", False
         try:
-            self._where = address_of(url)
             pool: Any = ConnectionPool.from_url(
-                url, retry=Retry(NoBackoff(), 0), protocol=2, socket_timeout=None
+                escaped(url), retry=Retry(NoBackoff(), 0), protocol=2, socket_timeout=None
             )
             self._connection: Any = pool.make_connection()
         except (ValueError, TypeError):
@@ -76,47 +79,112 @@ class SharedStore:
                 "--state is not a valid redis://, rediss:// or unix:// URL"
             ) from None
 
-    async def open(self) -> None:
+    def examine(self) -> bool:
+        return True  # the server checks its own files
+
+    async def open(self, *, repair: bool) -> None:
         await self.close()
         with self._failing():
             try:
-                stored = await self._call("GET", _IDENTITY)
-            except exceptions.AuthenticationError:
-                raise AskanceError(f"{self._where} refused the password in --state") from None
-            if stored is None and claims(self._identity):
-                if await self._call("SET", _IDENTITY, self._identity, "NX") and self._opened:
-                    self.resets += 1
-                    log.error(HISTORY_LOST)
-                stored = await self._call("GET", _IDENTITY)
-            require_identity(self._where, stored, self._identity)
-            self._opened = True
+                stored = await self._soon("GET", _IDENTITY)
+            except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
+                raise self._misconfigured(error) from None
+            store.require_identity(self._where, stored, self._identity)
+            if repair:
+                await self._check_settings()
+                await migrate_shared(self._soon, self._where, HASH, PREFIXES)
+                if store.claims(self._identity):
+                    await self._soon("SET", _IDENTITY, self._identity, "NX")
+                    stored = await self._soon("GET", _IDENTITY)
+                    store.require_identity(self._where, stored, self._identity)
 
-    async def transact(self, records: list[bytes], receipts: list[bytes], change: Change) -> None:
-        keys = [_RECORD + key for key in records] + [_RECEIPT + key for key in receipts]
+    async def transact(self, keys: Keys, change: Change, lifetime: float | None = None) -> None:
+        fields = [prefix + key for prefix, own in zip(PREFIXES, keys, strict=True) for key in own]
+        first, second = len(keys.records), len(keys.records) + len(keys.receipts)
         with self._failing():
-            found = await self._call("MGET", *keys) if keys else []
-            while found is not None:
-                try:
-                    new_records, new_receipts = change(found[: len(records)], found[len(records) :])
-                except DamagedRecordError:
-                    await self._set_aside(keys[: len(records)], found)
-                    raise StoreUnavailableError("a record was damaged, and set aside") from None
-                if not (new_records or new_receipts):
+            while True:
+                stored = await self._call("HMGET", HASH, *fields) if fields else []
+                found = stored[:first], stored[first:second], stored[second:]
+                writes = change(Tables(*map(store.opened, keys, found)))
+                if not any(writes):
                     return
-                new = [*map(new_records.get, records), *map(new_receipts.get, receipts)]
-                values = [value or b"" for pair in zip(found, new, strict=True) for value in pair]
-                found = await self._call(
-                    "EVAL", _SWAP, len(keys) + 1, *keys, _AGES, len(records), *values
-                )
+                checks = [value[-CHECK_BYTES:] if value else b"none" for value in stored]
+                pairs = [
+                    part
+                    for prefix, stamp, values in zip(
+                        PREFIXES, store.stamps(lifetime), writes, strict=True
+                    )
+                    for key, value in values.items()
+                    for part in (prefix + key, store.sealed(key, stamp, value))
+                ]
+                if await self._call(
+                    "EVAL", _SWAP, 1, HASH, len(fields), b"".join(checks), *fields, *pairs
+                ):
+                    return
 
-    async def maintain(self) -> None:
+    async def maintain(self, *, sweep: bool) -> None:
         with self._failing():
-            if await self._call("GET", _IDENTITY) != self._identity and claims(self._identity):
+            if await self._soon("GET", _IDENTITY) != self._identity and store.claims(
+                self._identity
+            ):
                 raise StoreUnavailableError("the server has lost its data")
+            if not sweep:
+                return
+            memory = await self._information("memory")
+            full = (
+                0
+                < _NEARLY_FULL * int(memory.get("maxmemory", 0))
+                < int(memory.get("used_memory", 0))
+            )
+            most = store.RECEIPT_SECONDS - _SHORTEST_WINDOW
+            self.shortfall = max(min(self.shortfall + (300 if full else -1), most), 0)
+            left = await self._soon("HLEN", HASH) // (60 if full else store.SWEEP_SECONDS) + 1
+            for _ in range(0, min(left, 100_000), store.LEAST_SWEPT):
+                times = int(time.time()), int(time.time() + self.shortfall * full)
+                self._swept_to = await self._soon(
+                    "EVAL", _SWEEP, 1, HASH, self._swept_to, store.LEAST_SWEPT, *times
+                )
 
     async def close(self) -> None:
         async with self._turn:
             await self._connection.disconnect(nowait=True)
+
+    async def _check_settings(self) -> None:
+        cluster = (await self._information("cluster")).get("cluster_enabled") == "1"
+        require(not cluster, f"{self._where} is in cluster mode; --state needs a single server")
+        policy = (await self._information("memory")).get("maxmemory_policy", "")
+        if policy.startswith("allkeys") and not self._named:
+            self._named = True
+            log.warning(
+                "The history store may evict history; set maxmemory-policy to noeviction",
+                extra={"policy": policy},
+            )
+
+    async def _information(self, section: str) -> dict[str, str]:
+        try:
+            lines = (await self._soon("INFO", section)).decode().splitlines()
+        except exceptions.NoPermissionError:
+            return {}
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def _misconfigured(self, error: exceptions.RedisError) -> Exception:
+        if isinstance(error, exceptions.AuthenticationError):
+            return AskanceError(f"{self._where} refused the password in --state")
+        if isinstance(error, exceptions.ClusterDownError | exceptions.AskError) or "cluster" in str(
+            error
+        ):
+            return AskanceError(f"{self._where} is in cluster mode; --state needs a single server")
+        if isinstance(error, exceptions.NoPermissionError):
+            return AskanceError(
+                f"{self._where} does not let the user in --state read askance:* keys"
+            )
+        if "DB index" in str(error):
+            return AskanceError(f"{self._where} has no database of the number in --state")
+        return error
+
+    async def _soon(self, *command: object) -> Any:
+        async with asyncio.timeout(_PATIENCE):
+            return await self._call(*command)
 
     async def _call(self, *command: object) -> Any:
         # redis-py drops the connection when a call is cancelled, so no reply is ever mismatched.
@@ -124,23 +192,20 @@ class SharedStore:
             await self._connection.send_command(*command)
             return await self._connection.read_response()
 
-    async def _set_aside(self, keys: list[bytes], found: list[bytes | None]) -> None:
-        for key, value in zip(keys, found, strict=False):
-            try:
-                unpack(value or b"")
-            except DamagedRecordError:
-                await self._call("RENAME", key, b"askance:damaged:" + key[len(_RECORD) :])
-                self.resets += 1
-
     @contextmanager
     def _failing(self) -> Iterator[None]:
         try:
             yield
         except (exceptions.RedisError, OSError) as error:
-            raise StoreUnavailableError(f"{self._where}: {type(error).__name__}") from None
+            raise StoreUnavailableError(f"{self._where}: {_cause(error)}") from None
 
 
-def address_of(url: str) -> str:
-    """The URL without its credentials."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+def _cause(error: Exception) -> str:
+    """A reply may quote the command, so only a connection's own troubles are told in full."""
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return "it is out of memory"
+    if isinstance(error, exceptions.ReadOnlyError):
+        return "it is a read-only replica"
+    if type(error) is exceptions.ConnectionError:
+        return str(error)
+    return "no answer in time" if isinstance(error, TimeoutError) else type(error).__name__

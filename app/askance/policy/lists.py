@@ -35,6 +35,9 @@ class Lists:
     """One thread may change the lists while others decide."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.slots, self._taken = _empty(8), 0
 
     def set(self, token: int, list: ListName | None, until: float | None = None) -> None:

@@ -1,72 +1,55 @@
-"""Where transactions wait their turn. All that are waiting are entered and scored together, so
-under load they share one store transaction and one call of each kernel, and updates to one card
-never race within a worker."""
+"""Where payments wait their turn. All that are waiting are decided together, so under load they
+share one store transaction and one call of each kernel, and updates to one card never race within
+a worker."""
 
 import asyncio
-import secrets
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pydantic_core import to_json
-
-from askance.features.batch import Batch, events_of
-from askance.features.from_json import InvalidTransactionError, Row, now_where_absent
-from askance.history.entries import Draft, Entries
-from askance.history.ledger import Ledger
-from askance.history.store import RECEIPT_KEY_BYTES
-from askance.kernels.arrays import Floats
-from askance.model.decision import Decision
+from askance.answer import Answer
+from askance.engine.live.entry_maker import Payment
+from askance.engine.live.rounds import Decided, Draft, LiveEngine
+from askance.features.from_json import InvalidTransactionError, now_where_absent
+from askance.model.pipeline import Pipeline
 from askance.service import limits
-from askance.service.model_files import Models, ServedModel
 from askance.service.problems import Problem, failed, overloaded
 from askance.service.telemetry.decision_counts import DecisionCounts
-from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.logs import log
 from askance.service.telemetry.shared_counters import Counters
 
 # About 3 ms of work: the longest that a single request waits behind a batch.
 ROUND_ROWS = 128
 
-_NO_HISTORY = Draft()
+_NO_HISTORY: Draft = {}
 
-# An answer is already JSON.
-Result = bytes | Problem
+Result = Answer | Problem
+# Given each payment's result, and whether all of them were retries.
+Done = Callable[[list[Result], bool], None]
 
 
-class Transaction(NamedTuple):
-    row: Row
-    record: object  # as it came, for a shadow model to read in its own way
-    retry_key: str | None  # from the Idempotency-Key header
+class Deciders(NamedTuple):
+    """What a request is read and decided by, from its start to its end."""
+
+    live: LiveEngine
+    counts: DecisionCounts
+    shadow: Pipeline | None
 
 
 class _Job(NamedTuple):
-    served: ServedModel
+    deciders: Deciders
     dry_run: Draft | None
-    transactions: list[Transaction]
-    done: Callable[[list[Result]], None]
+    payments: list[Payment]
+    records: Sequence[object]  # as they came, for a shadow model to read in its own way
+    done: Done
 
 
 class Batcher:
-    def __init__(
-        self, models: Models, ledger: Ledger | None, slot: Counters, recent: DriftWindow
-    ) -> None:
-        self._models, self._ledger, self._slot, self._recent = models, ledger, slot, recent
+    def __init__(self, deciders: Deciders, counters: Counters) -> None:
+        self.deciders, self.counters = deciders, counters
         self._loop = asyncio.get_running_loop()
         self._jobs: deque[_Job] = deque()
         self._wake: asyncio.Future[None] = self._loop.create_future()
-        self._tallied = models.live.served
-        self._tally = DecisionCounts(self._tallied.model, slot, recent)
-
-    def read(
-        self, served: ServedModel, record: object, retry_key: str | None
-    ) -> Transaction | Problem:
-        try:
-            row = served.model.decoder.row(record)
-            return Transaction(row, record if self._models.shadow else None, retry_key)
-        except InvalidTransactionError as error:
-            self._slot.add("rejected_transactions")
-            return Problem.of(error)
 
     def admit(self, waiting_elsewhere: int = 0) -> None:
         if len(self._jobs) + waiting_elsewhere >= limits.WAITING_REQUESTS:
@@ -74,16 +57,17 @@ class Batcher:
 
     def draft(self, dry_run: bool) -> Draft | None:
         """Dry runs share a round only where there is no history in which they could meet."""
-        return None if not dry_run else Draft() if self._ledger else _NO_HISTORY
+        return None if not dry_run else {} if self.deciders.live.recording.store else _NO_HISTORY
 
     def submit(
         self,
-        served: ServedModel,
-        transactions: list[Transaction],
+        deciders: Deciders,
+        payments: list[Payment],
+        records: Sequence[object],
         dry_run: Draft | None,
-        done: Callable[[list[Result]], None],
+        done: Done,
     ) -> None:
-        self._jobs.append(_Job(served, dry_run, transactions, done))
+        self._jobs.append(_Job(deciders, dry_run, payments, records, done))
         if not self._wake.done():
             self._wake.set_result(None)
 
@@ -97,111 +81,73 @@ class Batcher:
                     await asyncio.sleep(0)  # so that answers leave before more are made
 
     async def _round(self) -> None:
-        served, dry_run = kind = self._jobs[0][:2]
-        jobs: list[_Job] = []
-        transactions: list[Transaction] = []
-        while self._jobs and self._jobs[0][:2] == kind and len(transactions) < ROUND_ROWS:
-            jobs.append(self._jobs.popleft())
-            transactions += jobs[-1].transactions
-        decision = None
+        waiting, jobs, payments = self._jobs, list[_Job](), list[Payment]()
+        deciders, dry_run = waiting[0][:2]
+        while waiting and len(payments) < ROUND_ROWS:
+            if waiting[0].deciders is not deciders or waiting[0].dry_run is not dry_run:
+                break
+            jobs.append(waiting.popleft())
+            payments += jobs[-1].payments
         try:
-            decision, results = await self._judge(served, transactions, dry_run)
-        except Exception:  # a fault in one round must not stop the batcher
-            results = [failed()] * len(transactions)
+            decided = await deciders.live.decide(payments, dry_run)
+            results, retries = self._results(deciders, payments, decided), {*decided.retries}
+            if dry_run is None:
+                self._count(deciders, jobs, decided)
+        except Exception:  # a fault in one round must not stop the others
+            results, retries = [failed()] * len(payments), set()
         start = 0
         for job in jobs:
-            end = start + len(job.transactions)
-            job.done(results[start:end])
+            end = start + len(job.payments)
+            job.done(results[start:end], bool(retries) and retries.issuperset(range(start, end)))
             start = end
-        if decision and self._models.shadow and not dry_run:
-            self._loop.call_soon(self._watch, self._models.shadow.served, transactions, decision)
 
-    async def _judge(
-        self, served: ServedModel, transactions: list[Transaction], dry_run: Draft | None
-    ) -> tuple[Decision, list[Result]]:
-        model = served.model
-        batch = model.decoder.batch([transaction.row for transaction in transactions])
-        times = now_where_absent(batch) if model.schema.time else batch.times
-        facts, conflicts, retries = None, [], []
-        if self._ledger:
-            entries = self._entries(served, transactions, batch, times.copy(), dry_run)
-            if await self._ledger.enter(entries):
-                facts, times = entries.facts if model.history else None, entries.times
-                conflicts, retries = entries.conflicts, entries.retries
-        decision = served.engine.decide(batch, times, facts)
-        answers = decision.answers([item.row.shown_id for item in transactions])
-        results: list[Result] = [*map(to_json, answers)]
-        for row in conflicts:
-            name = "+".join(model.schema.id_columns) if transactions[row].row.id else ""
-            names = " or ".join(
-                filter(None, [name, transactions[row].retry_key and "Idempotency-Key"])
-            )
-            why = "was already used for a transaction with other values"
-            results[row] = Problem(422, f"{names} {why}", {name or "Idempotency-Key": why})
-            self._slot.add("rejected_transactions")
-        if not dry_run:
-            if served is not self._tallied:
-                self._tallied, self._tally = served, DecisionCounts(model, self._slot, self._recent)
-            # A storm of retries is no new traffic, and must not pass for fraud or drift.
-            self._tally.count(decision, conflicts + retries)
-            if retries:
-                self._slot.add("retries", amount=len(retries))
-        return decision, results
+    def _results(
+        self, deciders: Deciders, payments: list[Payment], decided: Decided
+    ) -> list[Result]:
+        results: list[Result] = [*decided.answers]
+        for row in decided.conflicts:
+            results[row] = reused(deciders, payments[row])
+            self.counters.add("rejected_transactions")
+        return results
 
-    def _entries(
-        self,
-        served: ServedModel,
-        transactions: list[Transaction],
-        batch: Batch,
-        times: Floats,
-        dry_run: Draft | None,
-    ) -> Entries:
-        assert self._ledger
-        model = served.model
-        uncertain = self._ledger.store.uncertain and model.history and not dry_run
-        attempt = (secrets.token_bytes(RECEIPT_KEY_BYTES),) if uncertain else ()
-        keys: list[tuple[bytes, ...]] = []
-        fingerprints: list[bytes | None] = []
-        for row, _, header in transactions:
-            own = (served.retry_key(b"i", row.id),) if row.id else ()
-            given = (*own, served.retry_key(b"h", header)) if header else own
-            keys.append(given or attempt)
-            fingerprints.append(served.fingerprint(row, b"".join(own)) if given else None)
-        return Entries(
-            model.history.seed if model.history else None,
-            len(model.schema.entities),
-            events_of(model.schema, batch, times),
-            times,
-            keys,
-            fingerprints,
-            dry_run,
-        )
+    def _count(self, deciders: Deciders, jobs: list[_Job], decided: Decided) -> None:
+        # A storm of retries is no new traffic, and must not pass for fraud or drift.
+        deciders.counts.count(decided.decision, decided.conflicts + decided.retries)
+        if decided.retries:
+            self.counters.add("retries", amount=len(decided.retries))
+        if deciders.shadow:
+            records = [record for job in jobs for record in job.records]
+            self._loop.call_soon(self._watch, deciders.shadow, records, decided)
 
-    def _watch(self, shadow: ServedModel, transactions: list[Transaction], live: Decision) -> None:
+    def _watch(self, shadow: Pipeline, records: list[object], decided: Decided) -> None:
         try:
-            self._compare(shadow, transactions, live)
+            self._compare(shadow, records, decided)
         except Exception:  # the loop's own report of a failed callback may quote its arguments
             log.exception("The shadow model failed")
 
-    def _compare(
-        self, shadow: ServedModel, transactions: list[Transaction], live: Decision
-    ) -> None:
+    def _compare(self, shadow: Pipeline, records: list[object], decided: Decided) -> None:
         """Score with the shadow, from the history that the live model saw."""
-        model, rows, kept = shadow.model, [], []
-        for index, transaction in enumerate(transactions):
+        model, live, rows, kept = shadow, decided.decision.scored, [], []
+        for index in sorted({*range(len(records))} - {*decided.retries, *decided.conflicts}):
             try:
-                rows.append(model.decoder.row(transaction.record))
+                rows.append(model.decoder.row(records[index]))
                 kept.append(index)
             except InvalidTransactionError:
                 continue
-        if not rows:
+        if not rows or not live:
             return
-        assert live.scored
-        batch, facts = model.decoder.batch(rows), live.scored.facts
-        facts = facts[kept] if model.history and facts is not None else None
+        batch = model.decoder.batch(rows)
+        facts = live.facts[kept] if model.history and live.facts is not None else None
         theirs = model.score_batch(batch, now_where_absent(batch), facts, explain=False).flagged
         ours = live.flagged[kept]
-        self._slot.add("shadow_transactions", amount=len(rows))
-        self._slot.add("shadow_flagged", amount=theirs.sum())
-        self._slot.add("shadow_agreements", amount=(theirs == ours).sum())
-        self._slot.add("shadow_both_flagged", amount=(theirs & ours).sum())
+        self.counters.add("shadow_transactions", amount=len(rows))
+        self.counters.add("shadow_flagged", amount=theirs.sum())
+        self.counters.add("shadow_agreements", amount=(theirs == ours).sum())
+        self.counters.add("shadow_both_flagged", amount=(theirs & ours).sum())
+
+
+def reused(deciders: Deciders, payment: Payment) -> Problem:
+    name = "+".join(deciders.live.engine.model.schema.id_columns) if payment.row.id else ""
+    names = " or ".join(filter(None, [name, payment.header and "Idempotency-Key"]))
+    why = "was already used for a transaction with other values"
+    return Problem(422, f"{names} {why}", {name or "Idempotency-Key": why})

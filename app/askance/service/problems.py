@@ -37,21 +37,20 @@ class Problem(Exception):
             return orjson.dumps({"error": self.detail}), b"application/json"
         return orjson.dumps(self.body()), b"application/problem+json"
 
-    def headers(self) -> list[tuple[bytes, bytes]]:
-        return _HEADERS.get(self.status, [])
+    def headers(self, method: str) -> list[tuple[bytes, bytes]]:
+        """`method` is the one that the route takes."""
+        return (
+            [(b"allow", method.encode())] if self.status == 405 else _HEADERS.get(self.status, [])
+        )
 
 
-_HEADERS = {
-    401: [(b"www-authenticate", b"Bearer")],
-    405: [(b"allow", b"POST")],
-    503: [(b"retry-after", b"1")],
-}
+_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 
 def failed() -> Problem:
     """For a fault of our own. It logs the exception being handled."""
-    log.exception("Scoring failed")
-    return Problem(500, "scoring failed")
+    log.exception("A request failed")
+    return Problem(500, "the request failed; the service's log says where")
 
 
 def overloaded() -> Problem:

@@ -5,13 +5,15 @@ import os
 import re
 import socket
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from askance.errors import AskanceError
+from askance.engine.live.places import Places
+from askance.errors import AskanceError, require
 
 
-def _keys_from_environment() -> tuple[bytes, ...]:
-    keys = re.split(b"[,\n]", os.environb.get(b"ASKANCE_API_KEYS", b""))
+def keys_in(variable: str) -> tuple[bytes, ...]:
+    keys = re.split(b"[,\n]", os.environb.get(variable.encode(), b""))
     return tuple(filter(None, map(bytes.strip, keys)))
 
 
@@ -22,18 +24,27 @@ class Settings:
     port: int = 8000
     workers: int = 1
     flag_rate: float | None = None
-    state: str = field(default="askance-state", repr=False)
+    places: Places = field(default_factory=Places)
+    keep: float = 180 * 86400
+    policy: Path | None = None
     shadow: Path | None = None
     name: str | None = None
     no_auth: bool = False
     ssl_certfile: Path | None = None
     ssl_keyfile: Path | None = None
-    api_keys: tuple[bytes, ...] = field(default_factory=_keys_from_environment, repr=False)
+    api_keys: tuple[bytes, ...] = field(
+        default_factory=partial(keys_in, "ASKANCE_API_KEYS"), repr=False
+    )
+    admin_keys: tuple[bytes, ...] = field(
+        default_factory=partial(keys_in, "ASKANCE_ADMIN_KEYS"), repr=False
+    )
 
     def __post_init__(self) -> None:
-        # As a folder, it would give each replica a history of its own.
-        if "://" not in self.state and re.search(r":\d+(/\d+)?$", self.state):
-            raise AskanceError("--state looks like a server's address; put redis:// before it")
+        require(self.keep > 0, "--keep must be longer than that")
+        require(
+            not set(self.api_keys) & set(self.admin_keys),
+            "a key is in both ASKANCE_API_KEYS and ASKANCE_ADMIN_KEYS; give each its own",
+        )
 
     def listen(self) -> socket.socket:
         try:

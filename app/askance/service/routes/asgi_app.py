@@ -1,46 +1,42 @@
-"""The ASGI entry point: keys, limits and timing for every request.
+"""The ASGI entry point: routing, keys, limits and timing for every request.
 
-It answers the scoring routes itself, because a framework costs more than the scoring does.
+It calls the API's routes itself, because a framework costs more than the scoring does.
 """
 
 import re
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence
-from hmac import compare_digest
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from askance.service import limits
 from askance.service.problems import Problem, failed, overloaded
-from askance.service.routes.scoring import Call, Scoring
+from askance.service.routes.access import Access, Headers
+from askance.service.routes.admin import Admin
+from askance.service.routes.calls import Call, Reply, answered, to_json
+from askance.service.routes.scoring import Scoring
 from askance.service.telemetry.metrics import LATENCY_BUCKETS, histogram_cells
 from askance.service.telemetry.shared_counters import Counters
 
 SINGLE = "/v1/score"
-_OPEN = re.compile(r"/(healthz|readyz|metrics|docs|openapi\.json|v2/health/\w+|v2/models/.+/ready)")
-_INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_NAMED = frozenset(("/v1/model", "/metrics", "/healthz", "/readyz"))
-_JSON = [(b"content-type", b"application/json")]
-_CHECKED = frozenset(
-    (b"inference-header-content-length", b"content-encoding", b"idempotency-key", b"sec-fetch-site")
+_OPEN = re.compile(
+    r"/(healthz|readyz|metrics|docs(/.+)?|openapi\.json|v2/health/\w+|v2/models/.+/ready)"
 )
+_NAMED = frozenset(("/v1/model", "/metrics", "/healthz", "/readyz"))
+_CHECKED = frozenset((b"inference-header-content-length", b"content-encoding", b"idempotency-key"))
 _DRY_RUN = re.compile(r"(?i)dry[-_ ]?run").fullmatch
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 class _Route(NamedTuple):
     label: str
-    answer: Callable[[Call], Awaitable[bytes]]
-    most_bytes: int
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: list[tuple[bytes, bytes]]
-    body: bytes
+    answer: Callable[[Call], Awaitable[Reply]]
+    most_bytes: int = limits.SINGLE_BYTES
+    method: str = "POST"
+    admin: bool = True
 
 
 class _ClientGoneError(Exception):
@@ -49,50 +45,61 @@ class _ClientGoneError(Exception):
 
 class AsgiApp:
     def __init__(
-        self,
-        scoring: Scoring,
-        pages: ASGIApp,
-        require_model: Callable[[str, str | None], None],
-        api_keys: tuple[bytes, ...],
-        slot: Counters,
+        self, scoring: Scoring, admin: Admin, pages: ASGIApp, access: Access, counters: Counters
     ) -> None:
-        self._pages, self._require_model, self._slot = pages, require_model, slot
-        self._scoring, self._keys = scoring, api_keys
+        self._scoring, self._pages, self._access, self._counters = scoring, pages, access, counters
         routes = (
-            _Route(SINGLE, scoring.single, limits.SINGLE_BYTES),
-            _Route("/v1/score/batch", scoring.batch, limits.BATCH_BYTES),
+            _Route(SINGLE, scoring.single, admin=False),
+            _Route("/v1/score/batch", scoring.batch, limits.BATCH_BYTES, admin=False),
+            _Route("/v1/decisions", admin.decisions, method="GET"),
+            _Route("/v1/labels", admin.labels, limits.BATCH_BYTES),
+            _Route("/v1/lists", admin.lists, limits.BATCH_BYTES),
+            _Route("/v1/entities/lookup", admin.lookup),
+            _Route("/v1/entities/forget", admin.forget),
         )
         self._routes = {route.label: route for route in routes}
-        self._infer = _Route("/v2/infer", scoring.infer, limits.BATCH_BYTES)
-        self._values = slot.values.data
+        self._patterns = {
+            re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"): _Route(
+                "/v2/infer", scoring.infer, limits.BATCH_BYTES, admin=False
+            ),
+            re.compile(r"(?s)/v1/decisions/(.+)"): _Route(
+                "/v1/decisions/{id}", admin.decision, method="GET"
+            ),
+        }
+        self._values = counters.values.data
         self._cells: dict[tuple[str, int], tuple[int, list[int]]] = {}
         self._held_bytes = 0
+        # A series that starts absent shows no increase at its first errors.
+        for route in (*routes, *self._patterns.values()):
+            for status in () if route.admin else ("200", "401", "500", "503"):
+                counters.cell("requests", route.label, status)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, path, headers = perf_counter(), scope["path"], dict(scope["headers"])
-        inferring = _INFER.fullmatch(path)
-        route, held = self._infer if inferring else self._routes.get(path), 0
+        (route, parts), held = self._route(path), 0
         label = route.label if route else path if path in _NAMED else "other"
         try:
-            if self._keys and (route or not _OPEN.fullmatch(path)):
-                self._require_key(headers)
             if route is None:
+                if self._access.api_keys and not _OPEN.fullmatch(path):
+                    self._access.require_scoring(headers)
                 return await self._page(label, started, scope, receive, send)
-            if inferring:
-                self._require_model(*inferring.groups())
-            if scope["method"] != "POST":
-                raise Problem(405, "use POST")
-            options = self._options(headers, scope["query_string"])
+            guard = self._access.require_admin if route.admin else self._access.require_scoring
+            caller, query = guard(headers) or "", scope["query_string"]
+            if scope["method"] != route.method:
+                raise Problem(405, f"use {route.method}")
+            key, dry_run = _options(headers, query)
+            if dry_run and route.admin:
+                raise Problem(422, "this route has no dry run", {"dry_run": "is only for scoring"})
             body = await self._receive(route, int(headers.get(b"content-length", 0)), receive)
             held = len(body)
             self._held_bytes += held
-            reply = Reply(200, _JSON, await route.answer(Call(body, *options)))
+            reply = await route.answer(Call(body, key, dry_run, query, parts, caller))
         except _ClientGoneError:
             return None
         except Exception as error:
             if route is None and not isinstance(error, Problem):
                 raise  # the framework has answered already
-            reply = _refusal(error, path)
+            reply = _refusal(error, path, route.method if route else "GET")
         finally:
             self._held_bytes -= held
         self._count(label, reply.status, started)
@@ -100,33 +107,33 @@ class AsgiApp:
         await send({"type": "http.response.start", "status": reply.status, "headers": fields})
         return await send({"type": "http.response.body", "body": reply.body})
 
-    def express(
-        self, headers: dict[bytes, bytes], query: bytes, body: bytes, send: Callable[[Reply], None]
+    def answer_single(
+        self, headers: Headers, query: bytes, body: bytes, send: Callable[[Reply], None]
     ) -> None:
         """A whole POST to the single route, answered by callback: a task costs a tenth more."""
         started = perf_counter()
 
-        def finish(results: Sequence[bytes | Exception]) -> None:
-            result = results[0]
-            reply = (
-                Reply(200, _JSON, result) if isinstance(result, bytes) else _refusal(result, SINGLE)
-            )
+        def finish(results: Sequence[Any], replayed: bool) -> None:
+            if isinstance(result := results[0], Exception):
+                reply = _refusal(result, SINGLE, "POST")
+            else:
+                reply = answered(to_json(result), replayed)
             self._count(SINGLE, reply.status, started)
             send(reply)
 
         try:
-            if self._keys:
-                self._require_key(headers)
-            self._scoring.start_single(Call(body, *self._options(headers, query)), finish)
+            self._access.require_scoring(headers)
+            self._scoring.start_single(Call(body, *_options(headers, query)), finish)
         except Exception as error:
-            finish([error])
+            finish([error], False)
 
-    def _options(self, headers: dict[bytes, bytes], query: bytes) -> tuple[str | None, bool]:
-        """The Idempotency-Key, and whether this is a dry run."""
-        if not _CHECKED.isdisjoint(headers):
-            self._check(headers)
-        key = headers.get(b"idempotency-key")
-        return key.decode("latin-1") if key else None, _dry_run(query) if query else False
+    def _route(self, path: str) -> tuple[_Route | None, tuple[str, ...]]:
+        if route := self._routes.get(path):
+            return route, ()
+        for pattern, route in self._patterns.items():
+            if found := pattern.fullmatch(path):
+                return route, found.groups()
+        return None, ()
 
     async def _receive(self, route: _Route, announced: int, receive: Receive) -> bytes:
         if announced > route.most_bytes:
@@ -149,27 +156,6 @@ class AsgiApp:
         finally:
             self._held_bytes -= size
 
-    def _check(self, headers: dict[bytes, bytes]) -> None:
-        if b"inference-header-content-length" in headers:
-            raise Problem(400, "binary tensors are not supported; pass binary_data=False")
-        if headers.get(b"content-encoding", b"identity") != b"identity":
-            raise Problem(415, "compressed bodies are not supported")
-        if len(headers.get(b"idempotency-key", b"")) > limits.IDEMPOTENCY_KEY_BYTES:
-            raise Problem(
-                400, f"Idempotency-Key is longer than {limits.IDEMPOTENCY_KEY_BYTES} bytes"
-            )
-        # With no key and no content type required, any web page could otherwise write history.
-        if not self._keys and headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
-            raise Problem(403, "requests from other sites' pages need an API key")
-
-    def _require_key(self, headers: dict[bytes, bytes]) -> None:
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        key, matches = key.strip(), False
-        for known in self._keys:  # all of them, each in a time that depends on the given key alone
-            matches |= compare_digest(known, key)
-        if not (matches and scheme.lower() == b"bearer"):
-            raise Problem(401, "send a valid API key as 'Authorization: Bearer KEY'")
-
     async def _page(
         self, label: str, started: float, scope: Scope, receive: Receive, send: Send
     ) -> None:
@@ -182,10 +168,10 @@ class AsgiApp:
 
     def _count(self, route: str, status: int, started: float) -> None:
         if (cells := self._cells.get((route, status))) is None:
-            requests = self._slot.cell("requests", route, str(status))
+            requests = self._counters.cell("requests", route, str(status))
             cells = self._cells[route, status] = (
                 requests,
-                histogram_cells(self._slot, "request_seconds", route),
+                histogram_cells(self._counters, "request_seconds", route),
             )
         seconds, values = perf_counter() - started, self._values
         values[cells[0]] += 1
@@ -193,10 +179,26 @@ class AsgiApp:
         values[cells[1][-1]] += seconds  # type: ignore[call-overload]
 
 
-def _refusal(error: Exception, path: str) -> Reply:
+def _options(headers: Headers, query: bytes) -> tuple[str | None, bool]:
+    """The Idempotency-Key, and whether this is a dry run."""
+    key = None
+    if not _CHECKED.isdisjoint(headers):
+        if b"inference-header-content-length" in headers:
+            raise Problem(400, "binary tensors are not supported; pass binary_data=False")
+        if headers.get(b"content-encoding", b"identity") != b"identity":
+            raise Problem(415, "compressed bodies are not supported")
+        key = headers.get(b"idempotency-key", b"").decode("latin-1")
+        if len(key) > limits.IDEMPOTENCY_KEY_BYTES:
+            raise Problem(
+                400, f"Idempotency-Key is longer than {limits.IDEMPOTENCY_KEY_BYTES} bytes"
+            )
+    return key or None, _dry_run(query) if query else False
+
+
+def _refusal(error: Exception, path: str, method: str) -> Reply:
     problem = error if isinstance(error, Problem) else failed()
     body, media_type = problem.document(path)
-    return Reply(problem.status, [(b"content-type", media_type), *problem.headers()], body)
+    return Reply(problem.status, [(b"content-type", media_type), *problem.headers(method)], body)
 
 
 def _too_large(route: _Route) -> Problem:

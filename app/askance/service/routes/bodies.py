@@ -1,5 +1,6 @@
 """Parsing request bodies, a large one piece by piece so that it holds up nobody."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -19,19 +20,27 @@ _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE = b'"\\,{}'
 def parse(body: bytes) -> Any:
     """NaN and the infinities parse, so that the field that holds one can be named."""
     try:
-        return from_json(body)
+        return from_json(body.removeprefix(BOM_UTF8))
     except ValueError as error:  # its message gives a position and no content
         raise Problem(400, f"the body is not valid JSON, or nests too deeply: {error}") from None
 
 
-def array_pieces(body: bytes) -> Iterator[list[Any]]:
-    """The items of a JSON array, a round's worth at a time."""
-    body = body.strip()
+def is_array(body: bytes) -> bool:
+    return body.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
+
+
+def array_pieces(body: bytes) -> tuple[int, Iterator[list[Any]]]:
+    """How many items a JSON array has, and the items, a round's worth at a time."""
+    body = body.removeprefix(BOM_UTF8).strip()
     if not (body.startswith(b"[") and body.endswith(b"]")):
         raise Problem(422 if body.startswith(b"{") else 400, "a batch must be a JSON array")
     cuts, items = _cuts(np.frombuffer(body, np.uint8), ROUND_ROWS, limits.BATCH_ROWS)
     if items > limits.BATCH_ROWS:
-        raise Problem(413, f"a batch may hold at most {limits.BATCH_ROWS:,} transactions")
+        raise Problem(413, f"a batch may hold at most {limits.BATCH_ROWS:,} items")
+    return items, _pieces(body, cuts, items)
+
+
+def _pieces(body: bytes, cuts: Ints, items: int) -> Iterator[list[Any]]:
     for start, end in pairwise(cuts.tolist()):
         try:
             piece = from_json(b"[%b]" % body[start + 1 : end])

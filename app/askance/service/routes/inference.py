@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from askance.model.pipeline import Pipeline
 from askance.service import limits
@@ -43,6 +44,13 @@ class Layout:
             tensor["shape"].append(len(self._schema.names))
             tensor["parameters"] = self._fields
         return tensor
+
+
+_layouts: WeakKeyDictionary[Pipeline, Layout] = WeakKeyDictionary()
+
+
+def layout_of(model: Pipeline) -> Layout:
+    return _layouts.get(model) or _layouts.setdefault(model, Layout(model))
 
 
 class Request:

@@ -6,28 +6,30 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
+from askance.engine.engine import Engine
 from askance.model.description import describe
-from askance.service.model_files import Models
 from askance.service.problems import Problem
-from askance.service.routes.inference import Layout
+from askance.service.routes.inference import layout_of
 from askance.service.routes.openapi import openapi
 
 
-def require_model(models: Models, own_name: str, name: str, version: str | None) -> None:
-    if name != own_name or version not in (None, models.live.served.model.version):
-        raise Problem(404, f"no such model or version; this service has '{own_name}'")
-
-
-def pages(models: Models, own_name: str, metrics: Callable[[], bytes]) -> FastAPI:
-    app = FastAPI(title="Askance", redoc_url=None, redirect_slashes=False)
-    app.openapi = lambda: openapi(models.live.served.model)  # type: ignore[method-assign]
+def pages(
+    engine: Callable[[], Engine],
+    require_model: Callable[[str, str | None], None],
+    metrics: Callable[[], bytes],
+) -> FastAPI:
+    app = FastAPIOffline(
+        title="Askance", redoc_url=None, static_url="/docs/static", redirect_slashes=False
+    )
+    app.openapi = lambda: openapi(engine().model)  # type: ignore[method-assign]
 
     @app.get("/v1/model")
     async def model() -> Response:
-        return JSONResponse(describe(models.live.served.model))
+        return JSONResponse({**describe(engine().model), "policy": engine().heading.policy})
 
     @app.get("/metrics")
     async def scrape() -> Response:
@@ -46,15 +48,16 @@ def pages(models: Models, own_name: str, metrics: Callable[[], bytes]) -> FastAP
         return JSONResponse({request.url.path.rpartition("/")[2]: True})
 
     @app.get("/v2")
+    @app.get("/v2/")
     async def server() -> Response:
         return JSONResponse({"name": "askance", "version": installed("askance"), "extensions": []})
 
     async def protocol_model(request: Request) -> Response:
         name = request.path_params["name"]
-        require_model(models, own_name, name, request.path_params.get("version"))
+        require_model(name, request.path_params.get("version"))
         if request.url.path.endswith(f"/{request.path_params.get('version', name)}/ready"):
             return JSONResponse({"name": name, "ready": True})
-        return JSONResponse(Layout(models.live.served.model).metadata(name))
+        return JSONResponse(layout_of(engine().model).metadata(name))
 
     for version in ("", "/versions/{version}"):
         for ending in ("", "/ready"):

@@ -1,4 +1,4 @@
-"""The routes that score, from a request's body to its response's."""
+"""The routes that score, from a request's body to its response."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -6,59 +6,68 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import orjson
-
+from askance.answer import Answer
+from askance.engine.live.entry_maker import Payment
+from askance.features.from_json import InvalidTransactionError, JsonDecoder, Row
 from askance.service import limits
-from askance.service.batcher import ROUND_ROWS, Batcher, Result, Transaction
-from askance.service.model_files import Models, ServedModel
+from askance.service.batcher import ROUND_ROWS, Batcher, Deciders, Done, Result, reused
 from askance.service.problems import Problem
 from askance.service.routes import bodies, inference
+from askance.service.routes.calls import Call, Reply, answered, to_json
 
 
-class Call(NamedTuple):
-    body: bytes
-    retry_key: str | None
-    dry_run: bool
+class _Piece(NamedTuple):
+    """A round's worth of a request."""
+
+    payments: list[Payment]
+    records: list[object]  # kept only for a shadow model
+    problems: dict[int, Problem]  # by their place among the piece's rows
 
 
 class Scoring:
-    def __init__(self, models: Models, batcher: Batcher, name: str) -> None:
-        self._models, self._batcher, self._name = models, batcher, name
+    def __init__(self, batcher: Batcher, name: str) -> None:
+        self._batcher, self._name = batcher, name
         # Batches take turns, and give way between rounds, so single requests keep flowing.
         self._batch_turn = asyncio.Lock()
         self._batches = 0
 
-    def start_single(self, call: Call, done: Callable[[list[Result]], None]) -> None:
-        served = self._models.live.served
-        self._batcher.admit()
-        read = self._batcher.read(served, bodies.parse(call.body), call.retry_key)
-        if isinstance(read, Problem):
-            raise read.again()
-        self._batcher.submit(served, [read], self._batcher.draft(call.dry_run), done)
+    def require_model(self, name: str, version: str | None) -> None:
+        own = self._batcher.deciders.live.engine.model.version
+        if name != self._name or version not in (None, own):
+            raise Problem(404, f"no such model or version; this service has '{self._name}'")
 
-    async def single(self, call: Call) -> bytes:
-        (result,) = await _results_of(partial(self.start_single, call))
+    def start_single(self, call: Call, done: Done) -> None:
+        batcher = self._batcher
+        batcher.admit()
+        deciders, record = batcher.deciders, bodies.parse(call.body)
+        row = self._row(deciders.live.engine.model.decoder, record)
+        if isinstance(row, Problem):
+            raise row.again()
+        payments = [Payment(row, call.retry_key)]
+        batcher.submit(deciders, payments, (record,), batcher.draft(call.dry_run), done)
+
+    async def single(self, call: Call) -> Reply:
+        (result,), replayed = await _results_of(partial(self.start_single, call))
         if isinstance(result, Problem):
             raise result.again()
-        return result
+        return answered(to_json(result), replayed)
 
-    async def batch(self, call: Call) -> bytes:
+    async def batch(self, call: Call) -> Reply:
         async with self._turn():
-            served = self._models.live.served
-            read = await self._read(served, bodies.array_pieces(call.body), call)
-            parts = [
-                orjson.dumps({"error": result.body()}) if isinstance(result, Problem) else result
-                async for results in self._score(served, read, call)
-                for result in results
-            ]
-        # Into the end pieces, so that the whole is copied only once.
-        parts = parts or [b""]
-        parts[0] = b'{"results":[' + parts[0]
-        parts[-1] += b"]}"
-        return b",".join(parts)
+            deciders, (rows, pieces) = self._batcher.deciders, bodies.array_pieces(call.body)
+            read = await self._read(deciders, pieces, rows, call)
+            if call.retry_key:
+                await self._check_keys(deciders, read[:1], conflicts=False)
+            parts, replayed = [], bool(rows)
+            async for results, retried in self._score(deciders, read, call):
+                shown = [{"error": r.body()} if isinstance(r, Problem) else r for r in results]
+                parts.append(memoryview(to_json(shown))[1:-1])
+                replayed &= retried
+        return answered(b'{"results":[%b]}' % b",".join(parts), replayed)
 
-    async def infer(self, call: Call) -> bytes:
-        """The protocol has no place for a bad row, so one fails the request, unscored."""
+    async def infer(self, call: Call) -> Reply:
+        """The protocol has no place for a bad row, so one fails the request, unrecorded."""
+        self.require_model(*call.parts)
         if len(call.body) <= limits.SMALL_BYTES:
             self._batcher.admit()
             return await self._infer(call)
@@ -75,51 +84,87 @@ class Scoring:
         finally:
             self._batches -= 1
 
-    async def _infer(self, call: Call) -> bytes:
-        served = self._models.live.served
-        request = inference.Request(inference.Layout(served.model), bodies.parse(call.body))
-        read = await self._read(served, request.records(ROUND_ROWS), call)
-        _refuse_problems(item for piece in read for item in piece)
-        results = [result async for piece in self._score(served, read, call) for result in piece]
-        _refuse_problems(results)
-        answers = [orjson.loads(result) for result in results if isinstance(result, bytes)]
-        return orjson.dumps(request.response(self._name, answers))
+    async def _infer(self, call: Call) -> Reply:
+        deciders = self._batcher.deciders
+        layout = inference.layout_of(deciders.live.engine.model)
+        request = inference.Request(layout, bodies.parse(call.body))
+        read = await self._read(deciders, request.records(ROUND_ROWS), request.rows, call)
+        for at, piece in enumerate(read):
+            for row, problem in piece.problems.items():
+                raise _in_row(at * ROUND_ROWS + row, problem)
+        if request.rows > 1 or call.retry_key:
+            await self._check_keys(deciders, read, conflicts=True)
+        answers, replayed = list[Answer](), bool(request.rows)
+        async for results, retried in self._score(deciders, read, call):
+            replayed &= retried
+            for result in results:
+                if isinstance(result, Problem):
+                    raise _in_row(len(answers), result)
+                answers.append(result)
+        return answered(to_json(request.response(self._name, answers)), replayed)
+
+    def _row(self, decoder: JsonDecoder, record: object) -> Row | Problem:
+        try:
+            return decoder.row(record)
+        except InvalidTransactionError as error:
+            self._batcher.counters.add("rejected_transactions")
+            return Problem.of(error)
 
     async def _read(
-        self, served: ServedModel, pieces: Iterable[list[Any]], call: Call
-    ) -> list[list[Transaction | Problem]]:
+        self, deciders: Deciders, pieces: Iterable[list[Any]], rows: int, call: Call
+    ) -> list[_Piece]:
         """All of it, first: a body that turns out to be malformed must have recorded nothing."""
-        read, key = list[list[Transaction | Problem]](), call.retry_key
-        for piece in pieces:
+        read, key, decoder = list[_Piece](), call.retry_key, deciders.live.engine.model.decoder
+        for records in pieces:
             if read:
                 await asyncio.sleep(0)
-            rows = enumerate(piece, len(read) * ROUND_ROWS)
-            read.append([self._batcher.read(served, item, _row_key(key, at)) for at, item in rows])
+            try:
+                decoded: list[Row | Problem] = [*decoder.rows(records)]
+            except InvalidTransactionError:
+                decoded = [self._row(decoder, record) for record in records]
+            piece, first = _Piece([], [], {}), len(read) * ROUND_ROWS
+            for at, row in enumerate(decoded):
+                if isinstance(row, Problem):
+                    piece.problems[at] = row
+                    continue
+                # A batch of one is the same request as its row alone.
+                own = f"{key}\n{first + at}" if key and first + at else key
+                piece.payments.append(Payment(row, own, rows))
+                if deciders.shadow:
+                    piece.records.append(records[at])
+            read.append(piece)
         return read
 
+    async def _check_keys(self, deciders: Deciders, read: list[_Piece], *, conflicts: bool) -> None:
+        """Refuse the whole request before any of it is recorded."""
+        payments = [payment for piece in read for payment in piece.payments]
+        resized, rows = await deciders.live.refusal(payments) if payments else (False, [])
+        if resized:
+            why = "was already used for a batch of another length"
+            raise Problem(
+                400 if conflicts else 422, f"Idempotency-Key {why}", {"Idempotency-Key": why}
+            )
+        if conflicts and rows:
+            raise _in_row(rows[0], reused(deciders, payments[rows[0]]))
+
     async def _score(
-        self, served: ServedModel, read: list[list[Transaction | Problem]], call: Call
-    ) -> AsyncIterator[list[Result]]:
+        self, deciders: Deciders, read: list[_Piece], call: Call
+    ) -> AsyncIterator[tuple[list[Result], bool]]:
         draft = self._batcher.draft(call.dry_run)
-        for piece in read:
-            valid = [item for item in piece if not isinstance(item, Problem)]
-            submit = partial(self._batcher.submit, served, valid, draft)
-            results = iter(await _results_of(submit) if valid else ())
-            yield [item if isinstance(item, Problem) else next(results) for item in piece]
+        for payments, records, problems in read:
+            submit = partial(self._batcher.submit, deciders, payments, records, draft)
+            results, replayed = await _results_of(submit) if payments else ([], False)
+            for at, problem in problems.items():
+                results.insert(at, problem)
+            if results:
+                yield results, replayed
 
 
-def _row_key(key: str | None, row: int) -> str | None:
-    """A batch of one is the same request as its row alone."""
-    return f"{key}\n{row}" if key and row else key
-
-
-async def _results_of(start: Callable[[Callable[[list[Result]], None]], None]) -> list[Result]:
-    future: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
-    start(lambda results: None if future.cancelled() else future.set_result(results))
+async def _results_of(start: Callable[[Done], None]) -> tuple[list[Result], bool]:
+    future: asyncio.Future[tuple[list[Result], bool]] = asyncio.get_running_loop().create_future()
+    start(lambda *done: None if future.cancelled() else future.set_result(done))
     return await future
 
 
-def _refuse_problems(items: Iterable[object]) -> None:
-    for row, item in enumerate(items):
-        if isinstance(item, Problem):
-            raise Problem(400 if item.status == 422 else item.status, f"row {row}: {item.detail}")
+def _in_row(row: int, problem: Problem) -> Problem:
+    return Problem(400 if problem.status == 422 else problem.status, f"row {row}: {problem.detail}")

@@ -1,13 +1,14 @@
 """Counting what a model sees and says, in one compiled pass per run of transactions."""
 
+from typing import Any
+
 import numpy as np
 
+from askance.engine.engine import Engine
 from askance.features.catalogue import Kind, own_features
-from askance.kernels.arrays import Array, Bools, Floats, Ints
-from askance.kernels.compiled import kernel
-from askance.model.decision import Decision
+from askance.kernels.compiled import light_kernel
+from askance.model.decision import OUTCOME_NAMES, Decision
 from askance.model.drift import WINDOW, bin_of
-from askance.model.pipeline import Pipeline
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.metrics import SCORE_BUCKETS, histogram_cells
 from askance.service.telemetry.shared_counters import Counters
@@ -15,10 +16,12 @@ from askance.service.telemetry.shared_counters import Counters
 _BUCKETS = len(SCORE_BUCKETS)
 # Rows of the table of cells.
 _TOTALS, _SCORES, _DETECTORS, _LEADING, _MISSING, _UNSEEN = range(6)
+_OUTCOMES, _HITS, _DECIDED, _UNDECIDED = range(6, 10)
 
 
 class DecisionCounts:
-    def __init__(self, model: Pipeline, slot: Counters, recent: DriftWindow) -> None:
+    def __init__(self, engine: Engine, slot: Counters, recent: DriftWindow) -> None:
+        model, rules = engine.model, engine.heading.rules
         names, own = model.schema.names, own_features(model.schema)
         rows = [
             [slot.cell("transactions"), slot.cell("flagged"), slot.cell("degraded")],
@@ -30,6 +33,11 @@ class DecisionCounts:
                 slot.cell("unseen_categories", names[f.field]) if f.kind == Kind.RARITY else 0
                 for f in own
             ],
+            [slot.cell("outcomes", name) for name in OUTCOME_NAMES],
+            *(
+                [slot.cell(f"rule_{what}", name) for name in rules]
+                for what in ("hits", "decisions", "undecided")
+            ),
         ]
         cells = np.zeros((len(rows), max(map(len, rows))), np.int64)
         for index, row in enumerate(rows):
@@ -52,37 +60,18 @@ class DecisionCounts:
         if skipped:
             p_values = p_values.copy()
             p_values[skipped] = np.nan
-        _count(
-            decision.scores,
-            p_values,
-            decision.flagged,
-            decision.detector_flags,
-            decision.attributions,
-            decision.missing,
-            decision.scored.features,
-            decision.degraded,
-            *self._tables,
-        )
+        numbers = decision.scores, p_values, decision.attributions, decision.scored.features
+        marks = decision.flagged, decision.degraded, decision.detector_flags, decision.missing
+        policy = decision.outcomes, decision.rules, decision.hits, decision.undecided
+        _count(numbers, marks, policy, self._tables)
 
 
-@kernel
-def _count(
-    scores: Floats,
-    p_values: Floats,
-    flagged: Bools,
-    detector_flags: Bools,
-    attributions: Floats,
-    missing: Bools,
-    features: Floats,
-    degraded: Bools,
-    values: Floats,
-    cells: Ints,
-    unseen: Floats,
-    edges: Floats,
-    bins: Array,
-    marks: Ints,
-    mark: int,
-) -> None:
+@light_kernel
+def _count(numbers: Any, flags: Any, policy: Any, tables: Any) -> None:
+    scores, p_values, attributions, features = numbers
+    flagged, degraded, detector_flags, missing = flags
+    outcomes, rules, hits, undecided = policy
+    values, cells, unseen, edges, bins, marks, mark = tables
     for row in range(len(scores)):
         if np.isnan(p_values[row]):
             continue
@@ -93,6 +82,12 @@ def _count(
         values[cells[_SCORES, _BUCKETS + 1]] += scores[row]
         for detector in range(detector_flags.shape[1]):
             values[cells[_DETECTORS, detector]] += detector_flags[row, detector]
+        values[cells[_OUTCOMES, outcomes[row]]] += 1
+        for rule in range(hits.shape[1]):
+            values[cells[_HITS, rule]] += hits[row, rule]
+            values[cells[_UNDECIDED, rule]] += undecided[row, rule]
+        if rules[row] >= 0:
+            values[cells[_DECIDED, rules[row]]] += 1
         leading = 0
         for field in range(missing.shape[1]):
             values[cells[_MISSING, field]] += missing[row, field]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -14,6 +15,7 @@ from prometheus_client.core import (
     Metric,
 )
 
+from askance.kernels.arrays import Floats
 from askance.model.pipeline import Pipeline
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.shared_counters import Counters, Series
@@ -22,6 +24,7 @@ LATENCY_BUCKETS = (
     *(5e-5, 1e-4, 1.5e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3),
     *(0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0),
 )
+LABEL_AGE_BUCKETS = (60, 3600, *(days * 86400 for days in (1, 3, 7, 14, 30, 60, 90, 180)))
 SCORE_BUCKETS = tuple(step / 20 for step in range(1, 20))
 
 
@@ -42,10 +45,20 @@ COUNTERS = {
     "missing_values": Family("Transactions that lacked a field.", ("field",)),
     "unseen_categories": Family("Category values that training never saw.", ("field",)),
     "model_reloads": Family("Changes of the model file, counted by each worker.", ("result",)),
-    "worker_restarts": Family("Workers replaced after dying."),
+    "policy_reloads": Family("Changes of the policy file.", ("result",)),
+    "outcomes": Family("Transactions by their outcome.", ("outcome",)),
+    "rule_hits": Family("Transactions for which a rule or list held.", ("rule",)),
+    "rule_decisions": Family("Transactions that a rule or list decided.", ("rule",)),
+    "rule_undecided": Family("Transactions for which a rule met an unknown value.", ("rule",)),
+    "worker_restarts": Family("Processes replaced after dying or freezing."),
     "store_errors": Family("Failed attempts to use the history store."),
-    "store_dropped": Family("Payments lost to history because the catch-up queue was full."),
-    "store_resets": Family("Times that history was found emptied, or damaged and set aside."),
+    "store_dropped": Family("Payments lost because neither the outbox nor memory had room."),
+    "store_repairs": Family("Damaged records that were made again."),
+    "outbox_damaged": Family("Outbox files of which a part could not be read."),
+    "journal_errors": Family("Failed attempts to write the journal."),
+    "journal_decisions": Family("Decisions written to the journal."),
+    "labels_received": Family("Labels that have reached the journal.", ("label",)),
+    "store_resets": Family("Times that history was found emptied, gone back or damaged."),
     "shadow_transactions": Family("Transactions that the shadow model scored."),
     "shadow_flagged": Family("Transactions that the shadow model flagged."),
     "shadow_agreements": Family("Transactions on whose flag both models agreed."),
@@ -57,16 +70,37 @@ GAUGES = {
     "model_workers": Family("Workers serving each version of the model.", ("version",)),
     "store_down_workers": Family("Workers that cannot use the history store."),
     "store_backlog": Family("Payments waiting to be entered into history."),
+    "store_retry_window_seconds": Family("How long a retry is recognised."),
+    "outbox_bytes": Family("Size of the outbox."),
+    "outbox_limit_bytes": Family("The size at which the outbox takes no more."),
+    "outbox_age_seconds": Family("Age of the oldest file in the outbox."),
+    "outbox_held": Family("Decisions waiting in memory, because the outbox takes no more."),
+    "journal_down": Family("1 while the journal cannot be written."),
+    "last_label_age_seconds": Family("Time since a label came, or else since the start."),
+    "label_patience_seconds": Family("The silence after which the model does without entity risk."),
+    "labelled_decisions": Family("Decisions of the last 90 days, by label.", ("label", "flagged")),
+    "precision": Family("Share of frauds among those flags that have a label or have settled."),
+    "recall": Family("Share of those frauds that were flagged."),
 }
 _HISTOGRAMS = {
     "request_seconds": (Family("Time to answer a request.", ("route",)), LATENCY_BUCKETS),
     "score": (Family("Scores of transactions."), SCORE_BUCKETS),
+    "label_age_seconds": (Family("Time from a decision to its label."), LABEL_AGE_BUCKETS),
 }
+# Unknown until there are labels, when 0 would be a lie.
+_UNKNOWN_AT_FIRST = ("precision", "recall")
 
 
 def histogram_cells(slot: Counters, name: str, *labels: str) -> list[int]:
     """A cell per bucket, one for values above them all, and one for the sum."""
     return [slot.cell(name, *labels, str(index)) for index in range(len(_HISTOGRAMS[name][1]) + 2)]
+
+
+def observe(slot: Counters, name: str, values: Floats) -> None:
+    *cells, total = histogram_cells(slot, name)
+    buckets = np.searchsorted(_HISTOGRAMS[name][1], values)
+    slot.values[cells] += np.bincount(buckets, minlength=len(cells))
+    slot.values[total] += values.sum()
 
 
 def clear_gauges(slot: Counters) -> None:
@@ -92,7 +126,9 @@ class Exposition(NamedTuple):
         for families, kind in ((COUNTERS, CounterMetricFamily), (GAUGES, GaugeMetricFamily)):
             for name, (help_text, names) in families.items():
                 family = kind(f"askance_{name}", help_text, labels=names)
-                for values, total in (totals[name] or ({} if names else {(): 0})).items():
+                for values, total in (
+                    totals[name] or ({} if names or name in _UNKNOWN_AT_FIRST else {(): 0})
+                ).items():
                     if total or name != "model_workers":
                         family.add_metric(values, total)
                 yield family

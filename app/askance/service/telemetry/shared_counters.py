@@ -48,6 +48,9 @@ class Counters:
     def add(self, *series: str, amount: float = 1) -> None:
         self.values[self.cell(*series)] += amount
 
+    def set(self, *series: str, to: float) -> None:
+        self.values[self.cell(*series)] = to
+
     def items(self) -> Iterator[tuple[Series, float]]:
         self._catch_up()
         return zip(self._cells, self.values[1 : len(self._cells) + 1].tolist(), strict=True)

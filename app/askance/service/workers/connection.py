@@ -55,6 +55,24 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
         self.due = monotonic() + STALL_SECONDS
 
+    def on_headers_complete(self) -> None:
+        self._fields = dict(self.headers)
+        if b"host" not in self._fields and self.parser.get_http_version() == "1.1":
+            raise ValueError  # which the parser reports as invalid HTTP
+        self._start()
+        # Trailers then go to a list that nobody reads, so that none can pass for a header.
+        self.headers = self.headers.copy()
+
+    def _start(self) -> None:
+        super().on_headers_complete()
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A caller that has sent all that it will send still gets its answers."""
+        if self.cycle is None or self.cycle.response_complete or self.cycle.more_body:
+            return False
+        self.cycle.keep_alive = False
+        return self.scheme == "http"  # TLS cannot stay half open
+
     def on_body(self, body: bytes) -> None:
         super().on_body(body)
         self._head_bytes = 0

@@ -9,7 +9,8 @@ import asyncio
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
 from askance.service.limits import SMALL_BYTES
-from askance.service.routes.asgi_app import SINGLE, AsgiApp, Reply
+from askance.service.routes.asgi_app import SINGLE, AsgiApp
+from askance.service.routes.calls import Reply
 from askance.service.workers.connection import Connection
 
 _PATH = SINGLE.encode()
@@ -20,16 +21,16 @@ class _Cycle:
     requests behind this one and drains it on shutdown."""
 
     response_started = response_complete = disconnected = False
-    keep_alive = True
+    keep_alive = more_body = True
     message_event = asyncio.Event()  # set when a client goes; nothing here waits on it
 
 
 class FastConnection(Connection):
     app: AsgiApp
-    _body: bytes | None = None  # of an express request, while it arrives
+    _body: bytes | None = None  # of a fast request, while it arrives
 
-    def on_headers_complete(self) -> None:
-        parser, self._fields = self.parser, dict(self.headers)
+    def _start(self) -> None:
+        parser = self.parser
         path, _, self._query = self.url.partition(b"?")
         if (
             path == _PATH
@@ -41,10 +42,10 @@ class FastConnection(Connection):
             and not (self.expect_100_continue or parser.should_upgrade())
             and not (self.flow.write_paused or self.server_state.lame_duck)
         ):
-            self.cycle = self._express = _Cycle()  # type: ignore[assignment]
+            self.cycle = self._fast = _Cycle()  # type: ignore[assignment]
             self._body = b""
         else:
-            super().on_headers_complete()
+            super()._start()
 
     def on_body(self, body: bytes) -> None:
         if self._body is None:
@@ -58,21 +59,22 @@ class FastConnection(Connection):
             super().on_message_complete()
         else:
             body, self._body = self._body, None
+            self._fast.more_body = False
             self._arrived()
-            self.app.express(self._fields, self._query, body, self._send)
+            self.app.answer_single(self._fields, self._query, body, self._send)
 
     def _send(self, reply: Reply) -> None:
         status, headers, body = reply
-        self._express.response_complete = True
+        self._fast.response_complete = True
         if self.transport.is_closing():
             return
         head = STATUS_LINE[status]
         for header in self.server_state.default_headers + headers:
             head += b"%b: %b\r\n" % header
-        if not self._express.keep_alive:
+        if not self._fast.keep_alive:
             head += b"connection: close\r\n"
         self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
-        if not self._express.keep_alive:
+        if not self._fast.keep_alive:
             self.transport.close()
         elif self.pipeline:
             self.on_response_complete()

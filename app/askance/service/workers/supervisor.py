@@ -1,27 +1,57 @@
-"""Starting the service, and keeping its workers alive.
+"""Starting the service, and keeping its processes alive.
 
-Workers are forked from a process that is already warm, so a replacement is serving in milliseconds.
+They are forked from a process that is already warm, so a replacement is serving in milliseconds.
 """
 
-import asyncio
 import os
 import resource
 import signal
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from askance.service.model_files import Models
+import numpy as np
+
+from askance.addresses import is_url, without_credentials
+from askance.errors import AskanceError
+from askance.history.guarded import Outage
+from askance.journal import outbox
+from askance.service import limits
+from askance.service.model_files import Copy, Role, WatchedFiles
 from askance.service.routes import bodies
 from askance.service.settings import Settings
 from askance.service.telemetry import logs
-from askance.service.telemetry.decision_counts import DecisionCounts
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.logs import log
 from askance.service.telemetry.metrics import clear_gauges
-from askance.service.telemetry.shared_counters import Counters
-from askance.service.workers.worker import Service, Worker
+from askance.service.telemetry.shared_counters import Counters, shared_array
+from askance.service.workers import child
+from askance.service.workers.child import KEEPER_SETTLED, OUTBOX_AGE, OUTBOX_BYTES, Child, Shared
+from askance.service.workers.history_keeper import HistoryKeeper
+from askance.service.workers.journal_writer import write_journal
+from askance.service.workers.start_checks import check_places
+from askance.service.workers.worker import Worker, server_config
+
+_TICK_SECONDS, _SYNC_SECONDS = 0.05, 1.0
+# One that dies again this soon waits twice as long as the last time, up to the longest pause.
+_SETTLED_SECONDS, _LONGEST_PAUSE = 1.0, 10.0
+
+
+@dataclass
+class _Process:
+    name: str
+    index: int
+    run: Callable[[Child], int]
+    pid: int = 0
+    channel: socket.socket | None = None
+    started: float = 0.0
+    due: float = 0.0
+    pause: float = 0.0
+    beats: float = 0.0
+    silent_ticks: int = 0  # and not seconds, since the whole machine may have been paused
 
 
 def serve(settings: Settings, on_ready: Callable[[str], None] = lambda _: None) -> None:
@@ -30,78 +60,179 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda _: None) 
     with suppress(ValueError):  # each connection takes a descriptor, and the usual limit is 1,024
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    models = Models(settings.model, settings.shadow, settings.flag_rate)
-    served = models.live.served
-    DecisionCounts(served.model, Counters(), DriftWindow()).count(served.rehearse(), [])
-    list(bodies.array_pieces(b"[]"))
-
+    files = WatchedFiles(settings)
+    bodies.array_pieces(b"[]")
+    server_config(settings, serve)
     with settings.listen() as listener:
-        # The last slot is the supervisor's own.
-        slots = [Counters() for _ in range(settings.workers + 1)]
-        service = Service(settings, listener, models, slots, DriftWindow())
-        service.config(serve)
-        asyncio.run(_check_store(service))
+        supervisor = _Supervisor(settings, files, listener)
+        supervisor.start()
         host, port = listener.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
         url = f"{'https' if settings.ssl_certfile else 'http'}://{host}:{port}"
-        details = {"url": url, "version": served.model.version, "workers": settings.workers}
-        if served.model.schema.stateful and "://" not in settings.state:
-            details["state"] = Path(settings.state).absolute()
-        # Also for workers: uvicorn raises its signal again once it has stopped, which by default
-        # would cut their clean-up short.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda received, _: service.stop_signals.append(received))
+        details = {"url": url, "version": files.served.model.version, "workers": settings.workers}
+        state = settings.places.state if files.served.model.schema.stateful else None
+        for name, where in (("state", state), ("journal", supervisor.shared.journal)):
+            if where:
+                details[name] = (
+                    without_credentials(where) if is_url(where) else Path(where).absolute()
+                )
         log.info("Serving", extra=details)
         on_ready(url)
-        if settings.workers == 1:
-            Worker(service, slots[0], None).run()
+        supervisor.run()
+
+
+class _Supervisor:
+    def __init__(self, settings: Settings, files: WatchedFiles, listener: socket.socket) -> None:
+        self._files, schema, count = files, files.served.model.schema, settings.workers
+        self.shared = Shared(
+            settings,
+            listener,
+            settings.places.outbox_for(schema),
+            settings.places.journal_for(schema),
+            [Counters() for _ in range(count + 3)],
+            shared_array(count + 2, np.float64),
+            shared_array(3, np.float64),
+            Outage(shared_array(2, np.float64)),
+            DriftWindow(),
+        )
+        self._counters = self.shared.counters[-1]
+        self._workers = [
+            _Process("worker", at, lambda own: Worker(own).run()) for at in range(count)
+        ]
+        keeper = _Process("history keeper", count, lambda own: HistoryKeeper(own).run())
+        writer = _Process("journal writer", count + 1, write_journal)
+        self._helpers = [keeper] * schema.stateful + [writer] * bool(self.shared.journal)
+        self._stop_signals: list[int] = []
+        self._synced: dict[Path, int] = {}
+        self._synced_at = 0.0
+
+    def start(self) -> None:
+        shared = self.shared
+        self._counters.add("store_resets", amount=check_places(shared, self._files.served.model))
+        for name in ("model_reloads", "policy_reloads"):
+            for result in ("ok", "failed"):
+                self._counters.cell(name, result)  # so that the first one shows as an increase
+        self._counters.set("outbox_limit_bytes", to=outbox.MOST_BYTES * bool(shared.outbox))
+        # Children inherit this: a signal to the whole group leaves the order of stopping to us.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda received, _: self._stop_signals.append(received))
+        deadline = time.monotonic() + limits.REBUILD_SECONDS
+        while self._files.served.model.schema.stateful and not shared.signs[KEEPER_SETTLED]:
+            if self._stop_signals or time.monotonic() > deadline:
+                break
+            self._tend(self._helpers)
+            time.sleep(_TICK_SECONDS)
+
+    def run(self) -> None:
+        while not self._stop_signals:
+            self._tend([*self._workers, *self._helpers])
+            self._files.poll(self._send, self._refused)
+            time.sleep(_TICK_SECONDS)
+        self.shared.listener.close()
+        grace = limits.NOTICE_SECONDS + limits.SHUTDOWN_SECONDS + 2
+        clean = self._stop(self._workers, grace)
+        for helper in self._helpers:
+            self._stop([helper], limits.DRAIN_SECONDS / 2)
+        self._synced_at = 0.0
+        self._watch_outbox()
+        if self.shared.signs[OUTBOX_BYTES]:
+            log.warning(
+                "Decisions wait in the outbox for the next start",
+                extra={"outbox": self.shared.outbox},
+            )
+        if not clean:
+            raise AskanceError("a worker did not stop cleanly; see the log")
+
+    def _tend(self, processes: list[_Process]) -> None:
+        for process in processes:
+            if process.pid and (status := self._ended(process)) is not None:
+                details = {"status": status}
+                log.error(f"A {process.name} died and is being replaced", extra=details)
+                self._counters.add("worker_restarts")
+                again = time.monotonic() - process.started < _SETTLED_SECONDS
+                process.pause = min(2 * process.pause + _TICK_SECONDS, _LONGEST_PAUSE) * again
+                process.due = time.monotonic() + process.pause
+            if not process.pid and time.monotonic() >= process.due and not self._stop_signals:
+                self._fork(process)
+        self._watch_outbox()
+
+    def _ended(self, process: _Process) -> int | None:
+        """Its exit status, if it has ended. One that is frozen is killed."""
+        ended, status = os.waitpid(process.pid, os.WNOHANG)
+        if ended:
+            process.pid = 0
+            _hang_up(process)
+            clear_gauges(self.shared.counters[process.index])
+            return os.waitstatus_to_exitcode(status)
+        beats = self.shared.beats[process.index]
+        process.silent_ticks = process.silent_ticks + 1 if beats == process.beats else 0
+        process.beats = beats
+        if process.silent_ticks == int(limits.FROZEN_SECONDS / _TICK_SECONDS):
+            log.error(f"A {process.name} is frozen, and is being killed")
+            os.kill(process.pid, signal.SIGKILL)
+        return None
+
+    def _fork(self, process: _Process) -> None:
+        process.channel, theirs = socket.socketpair()
+        process.started, process.silent_ticks = time.monotonic(), 0
+        if pid := os.fork():
+            process.pid = pid
+            theirs.close()
+            return
+        status = 1
+        try:
+            for other in (*self._workers, *self._helpers):
+                _hang_up(other)
+            if process not in self._workers:
+                self.shared.listener.close()
+            with suppress(OSError):  # what top and ps show, on Linux
+                Path("/proc/self/comm").write_text(f"askance {process.name.split()[-1]}")
+            own = Child(self.shared, process.index, theirs, self._files.served)
+            del self._files.served  # or this model would outlive every later one
+            status = process.run(own)
+        except BaseException:
+            log.exception(f"The {process.name} failed")
+        os._exit(status)
+
+    def _stop(self, processes: list[_Process], seconds: float) -> bool:
+        deadline, clean = time.monotonic() + seconds, True
+        for process in processes:
+            _hang_up(process)
+        while running := [process for process in processes if process.pid]:
+            for process in running:
+                if time.monotonic() > deadline:
+                    os.kill(process.pid, signal.SIGKILL)
+                clean &= not self._ended(process)
+            self._watch_outbox()
+            time.sleep(_TICK_SECONDS)
+        return clean
+
+    def _watch_outbox(self) -> None:
+        if not self.shared.outbox or time.monotonic() < self._synced_at + _SYNC_SECONDS:
+            return
+        self._synced_at, sizes = time.monotonic(), outbox.file_sizes(self.shared.outbox)
+        outbox.sync([path for path, size in sizes.items() if size != self._synced.get(path)])
+        self._synced, signs = sizes, self.shared.signs
+        signs[OUTBOX_BYTES], signs[OUTBOX_AGE] = sum(sizes.values()), outbox.age(sizes)
+        self._counters.set("outbox_bytes", to=signs[OUTBOX_BYTES])
+        self._counters.set("outbox_age_seconds", to=signs[OUTBOX_AGE])
+
+    def _send(self, copy: Copy) -> None:
+        for process in (*self._workers, *self._helpers):
+            if process.channel:
+                with suppress(OSError):  # it has died, and its replacement starts with this file
+                    child.send(process.channel, copy)
+        if copy.role == "policy":
+            self._counters.add("policy_reloads", "ok")
+
+    def _refused(self, role: Role) -> None:
+        if role == "policy":
+            self._counters.add("policy_reloads", "failed")
         else:
-            _supervise(service)
+            self._counters.add("model_reloads", "failed", amount=len(self._workers))
 
 
-async def _check_store(service: Service) -> None:
-    """A store that does not fit must stop the start, not each worker in turn."""
-    if ledger := service.ledger():
-        await ledger.open()
-        await ledger.close()
-        service.slots[-1].add("store_resets", amount=ledger.store.resets)
-
-
-def _supervise(service: Service) -> None:
-    stopping = service.stop_signals
-    workers = {_fork(service, index): index for index in range(service.settings.workers)}
-    while not stopping:
-        time.sleep(0.1)
-        for file in service.models.files:
-            if file.changed():  # so that a replacement starts with the model its fellows have
-                file.reload(quietly=True)
-        for pid in list(workers):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended and not stopping:
-                index = workers.pop(pid)
-                log.error(
-                    "A worker died and is being replaced",
-                    extra={"status": os.waitstatus_to_exitcode(status)},
-                )
-                clear_gauges(service.slots[index])
-                service.slots[-1].add("worker_restarts")
-                workers[_fork(service, index)] = index
-            elif ended:
-                del workers[pid]
-    service.listener.close()
-    for pid in workers:
-        os.kill(pid, signal.SIGTERM)
-    for pid in workers:
-        os.waitpid(pid, 0)
-
-
-def _fork(service: Service, index: int) -> int:
-    supervisor = os.getpid()
-    if pid := os.fork():
-        return pid
-    try:
-        Worker(service, service.slots[index], supervisor).run()
-    except BaseException:
-        log.exception("The worker failed")
-        os._exit(1)
-    os._exit(0)
+def _hang_up(process: _Process) -> None:
+    if process.channel:
+        process.channel.close()
+        process.channel = None

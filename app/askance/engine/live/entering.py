@@ -1,0 +1,186 @@
+"""Entering recorded payments and labels into a store, each once however often it is offered."""
+
+import asyncio
+import math
+import struct
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from askance.engine.live.receipts import heading_note, own_keys, receipts_for, receipts_in
+from askance.engine.live.stored_records import DamagedRecordsError, StoredRecords, only
+from askance.engine.retries import sort_out
+from askance.features.batch import Batch, events_of
+from askance.history import store as stores
+from askance.history.receipts import PROGRESS, Progress, encoded, progress_of
+from askance.history.record import Action, Events
+from askance.history.store import Change, Found, Keys, Store, StoreUnavailableError, Tables, Writes
+from askance.journal import blocks, lists
+from askance.journal.blocks import Recorded
+from askance.journal.entries import MISSED, Entries, Entry
+from askance.journal.labels import Label
+from askance.model.pipeline import Pipeline
+
+# In one transaction, during which workers wait: a few milliseconds.
+ROWS_AT_ONCE = 256
+PATIENCE = LEASE_SECONDS = 5.0
+# A fraud's receipt holds when it became known, so that a later label can undo exactly that.
+KNOWN_AT = struct.Struct("<d")
+
+
+class Replaying(NamedTuple):
+    epoch: bytes
+    positions: list[int]
+
+
+class Entering:
+    """`repair` is given the key of each damaged record that is met."""
+
+    def __init__(
+        self,
+        model: Pipeline,
+        store: Store,
+        erased: Mapping[int, float],
+        repair: Callable[["Entering", bytes], Awaitable[None]],
+    ) -> None:
+        self.model, self.store, self.erased, self._repair = model, store, erased, repair
+        self.added = 0
+
+    async def payments(self, entries: Entries, lifetime: float | None = None) -> list[Entry]:
+        """Add those that history lacks. Returns those that no request has entered."""
+        rows, unanswered = lists.without_erased(entries.rows, self.erased), []
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            some = Entries(entries.form, rows[start : start + ROWS_AT_ONCE])
+            unanswered += await self.some_payments(some, None, lifetime)
+        return unanswered
+
+    async def some_payments(
+        self, entries: Entries, replaying: Replaying | None, lifetime: float | None = None
+    ) -> list[Entry]:
+        rows, records = entries.rows, StoredRecords(self.model, self.events([entries]), self.erased)
+        heading = dict([heading_note(entries.form.heading)] if entries.form.heading else [])
+        heading_key, horizon = next(iter(heading), b""), time.time() - stores.RECEIPT_SECONDS
+        # An old payment has no receipt, so only its position tells whether the store has it.
+        row_keys = [own_keys(e) if not replaying or e.decided_at > horizon else () for e in rows]
+        keys = list({key: None for own in row_keys for key in own})
+        in_training, unanswered, adding = records.in_training().tolist(), list[Entry](), list[int]()
+
+        def change(found: Found) -> Writes:
+            known, notes, written = receipts_in(keys, found.receipts), dict(heading), {}
+            fingerprints = {key: receipt.fingerprint for key, receipt in known.items()}
+            fresh, repeats, _ = sort_out(row_keys, [e.fingerprint for e in rows], fingerprints)
+            if replaying:
+                progress, positions = current(found, replaying.epoch), replaying.positions
+                fresh = [
+                    row for row in fresh if row_keys[row] or positions[row] >= progress.position
+                ]
+                progress.position = max(progress.position, positions[-1] + 1)
+                notes[PROGRESS] = renewed(progress)
+            unanswered[:] = [rows[row] for row in fresh]
+            for row in fresh:
+                if row_keys[row]:
+                    written.update(receipts_for(rows[row], heading_key))
+            for row in repeats:
+                entry, first = rows[row], known.get(rows[row].key)
+                if first and not first.decision:
+                    unanswered.append(entry)
+                # The store took it but its reply was lost, so the answer given was another.
+                if first and entry.origin == MISSED and first.decided_at == entry.decided_at:
+                    written.update(receipts_for(entry, heading_key))
+            adding[:] = [row for row in fresh if not in_training[row]]
+            events = None if len(adding) == len(rows) else only(records.events, adding)
+            return Tables(records.apply(found.records, events)[1], written, notes)
+
+        notes = [*heading, *([PROGRESS] if replaying else [])]
+        await self.transact(Tables(records.keys, keys, notes), change, lifetime)
+        self.added += len(adding)
+        return unanswered
+
+    async def labels(
+        self, changes: Sequence[tuple[Label, Recorded]], epoch: bytes, last: int
+    ) -> None:
+        """Mark and unmark frauds, and note that the store has every change up to `last`."""
+        events = self.twice([one for _, one in changes], Action.UNMARK_FRAUD)
+        records = StoredRecords(self.model, events, self.erased)
+        keys = [mark_key(one.entry) for _, one in changes]
+        in_training = records.in_training()[::2].tolist()
+
+        def change(found: Found) -> Writes:
+            progress, known_at = current(found, epoch), np.zeros(len(events.times))
+            rows, written = [], {}
+            for at, (label, _) in enumerate(changes):
+                old, new = found.receipts[at], _mark(label)
+                if old is None and in_training[at] and self.taught(label):
+                    old = new
+                if label.change > progress.change and (old or b"") != new:
+                    written[keys[at]] = new
+                    for row, mark in enumerate((old, new), 2 * at):
+                        if mark:
+                            rows.append(row)
+                            (known_at[row],) = KNOWN_AT.unpack(mark)
+            progress.change = max(progress.change, last)
+            changed = records.apply(found.records, only(events._replace(known_at=known_at), rows))[
+                1
+            ]
+            return Tables(changed, written, {PROGRESS: renewed(progress)})
+
+        await self.transact(Tables(records.keys, keys, [PROGRESS]), change, stores.RECORD_SECONDS)
+
+    def taught(self, label: Label) -> bool:
+        """Whether the model's own history holds this label, given that it holds its payment."""
+        known_at = label.known_at or label.received_at
+        return self.model.uses_entity_risk and known_at <= (self.model.provenance.last_time or 0)
+
+    def events(self, parts: Sequence[Entries]) -> Events:
+        schema = self.model.schema
+        batch = Batch.join([part.batch(schema) for part in parts])
+        return events_of(schema, batch, np.concatenate([part.times() for part in parts]))
+
+    def twice(self, recorded: Sequence[Recorded], first: Action) -> Events:
+        """Each payment with that action, and then as a fraud."""
+        events = self.events(list(blocks.by_form(recorded))).take(
+            np.arange(len(recorded)).repeat(2)
+        )
+        actions = np.array([first, Action.MARK_FRAUD] * len(recorded), np.uint8)
+        return events._replace(actions=actions)
+
+    async def transact(self, keys: Keys, change: Change, lifetime: float | None = None) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await self.store.transact(keys, change, lifetime)
+            except TimeoutError:
+                raise StoreUnavailableError("no answer in time") from None
+            except DamagedRecordsError as error:
+                for key in error.keys:
+                    await self._repair(self, key)
+            else:
+                if keys.records and not self.store.remote:
+                    time.sleep(1e-4)  # longer than workers sleep between tries for the lock
+                return await asyncio.sleep(0)
+
+
+def mark_key(entry: Entry) -> bytes:
+    return b"L" + entry.key
+
+
+def current(found: Found, epoch: bytes) -> Progress:
+    """The last note found, which must still be of the store that the caller began with."""
+    if not found.notes[-1] or (progress := progress_of(found.notes[-1])).epoch != epoch:
+        raise StoreUnavailableError("it has lost its data")
+    return progress
+
+
+def renewed(progress: Progress) -> bytes:
+    if progress.rebuilding_until:
+        progress.rebuilding_until = time.time() + LEASE_SECONDS
+    return encoded(progress)
+
+
+def _mark(label: Label) -> bytes:
+    """A label that does not say when it became known is seen by every payment from now on."""
+    if not label.fraud:
+        return b""
+    return KNOWN_AT.pack(-math.inf if label.known_at is None else label.known_at)

@@ -1,0 +1,82 @@
+"""Taking events through the records that a store holds, or the model's where it has none."""
+
+from collections.abc import Container
+from typing import cast
+
+import numpy as np
+
+from askance.history.advance import Advance, held
+from askance.history.record import PLACEHOLDER, Events
+from askance.history.store import DAMAGED, KEY_BYTES
+from askance.kernels.arrays import Array, Bools
+from askance.model.pipeline import Pipeline
+
+
+class DamagedRecordsError(Exception):
+    def __init__(self, keys: list[bytes]) -> None:
+        self.keys = keys
+
+
+class StoredRecords:
+    """`keys` are those to read for these events. `erased` entities get nothing from the model."""
+
+    def __init__(self, model: Pipeline, events: Events, erased: Container[int]) -> None:
+        self._model, self.events, self._erased = model, events, erased
+        self._advance = Advance(events, len(model.schema.entities))
+        self.keys = [key.to_bytes(KEY_BYTES) for key in self._advance.keys]
+
+    def in_training(self) -> Bools:
+        """Which of the payments the model's own history holds."""
+        model, events = self._model, self.events
+        old = events.times <= (model.provenance.last_time or -np.inf)
+        if not (model.history and old.any()):
+            return np.zeros_like(old)
+        old[old] = model.history.seed.holds(events.take(old), len(model.schema.entities))
+        return old
+
+    def in_store(self, found: list[bytes | None]) -> Bools:
+        """Which of them have the time and amount of a recent one in the store's own records."""
+        records = [new if old else b"" for old, new in zip(found, self.current(found), strict=True)]
+        entities = len(self._model.schema.entities)
+        nobody = (self.events.tokens[:, :entities] <= PLACEHOLDER).all(axis=1)
+        return held(self.events, entities, self._advance.keys, records, exactly=True) & ~nobody
+
+    def current(self, found: list[bytes | None]) -> list[bytes]:
+        if not self._model.history:
+            return []
+        if DAMAGED in found and (
+            bad := [key for key, value in zip(self.keys, found, strict=True) if value is DAMAGED]
+        ):
+            raise DamagedRecordsError(bad)
+        if None not in found:
+            return cast(list[bytes], found)
+        tokens, erased = self._advance.keys, self._erased
+        return [
+            stored if stored is not None else b"" if token in erased else seeded
+            for token, stored, seeded in zip(
+                tokens, found, self._model.history.seed.beneath(tokens, found), strict=True
+            )
+        ]
+
+    def apply(
+        self, found: list[bytes | None], events: Events | None = None
+    ) -> tuple[Array, dict[bytes, bytes]]:
+        """The facts that each event saw, and the records to write.
+
+        `events` take the place of the first ones, with other actions or with some left out.
+        """
+        advance, keys, records = self._advance, self.keys, self.current(found)
+        if events is not None:
+            by_token = dict(zip(advance.keys, records, strict=True))
+            advance = Advance(events, len(self._model.schema.entities))
+            keys = [token.to_bytes(KEY_BYTES) for token in advance.keys]
+            records = [by_token[token] for token in advance.keys]
+        facts, changed = advance.apply(records)
+        return facts, {key: new for key, new in zip(keys, changed, strict=True) if new is not None}
+
+
+def only(events: Events, rows: list[int] | Array) -> Events:
+    """The other rows keep their places, but take no part in history."""
+    times = np.full(len(events.times), np.nan)
+    times[rows] = events.times[rows]
+    return events._replace(times=times)

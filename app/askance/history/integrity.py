@@ -1,0 +1,47 @@
+"""Whether an embedded store holds all that was written to it. As a program, it fails if not.
+
+Each value has a checksum, but a value that has vanished, or gone back to an earlier state with its
+page, would pass that. So each commit also keeps a sum over all the records' keys and checksums.
+"""
+
+import sys
+from pathlib import Path
+from zlib import crc32
+
+import lmdb
+from lmdb.verify import verify
+
+TABLES, SUM = (b"records", b"receipts", b"notes"), b"sum"
+# Beyond this many, receipts are checked only as they are read, so that a start stays quick.
+_MOST_RECEIPTS = 2_000_000
+
+
+def part_of_sum(key: bytes, value: bytes | None) -> int:
+    return crc32(value[-4:], crc32(key)) if value else 0
+
+
+def is_sound(folder: Path, *, pages: bool) -> bool:
+    data = folder / "data.mdb"
+    if not data.stat().st_size:
+        return False
+    with lmdb.open(str(folder), readonly=True, max_dbs=4) as env, env.begin() as txn:
+        if txn.get(b"ages") is not None or not txn.stat()["entries"]:
+            return True  # its migration checks an earlier format, and a new file holds nothing
+        records, receipts, notes = (env.open_db(name, txn, create=False) for name in TABLES)
+        total = int.from_bytes(txn.get(SUM, b"", notes))
+        for table in (records, receipts, notes):
+            left = txn.stat(table)["entries"]
+            if table is receipts and left > _MOST_RECEIPTS:
+                continue
+            for key, value in txn.cursor(table):
+                if txn.get(key, db=table) != value:  # the tree leads elsewhere
+                    return False
+                left -= 1
+                total ^= part_of_sum(key, value) if table is records else 0
+            if left:
+                return False
+    return not total and not (pages and verify(str(data)))  # type: ignore[no-untyped-call]
+
+
+if __name__ == "__main__":
+    sys.exit(not is_sound(Path(sys.argv[1]), pages="--pages" in sys.argv))

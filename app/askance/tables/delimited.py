@@ -114,7 +114,9 @@ class _File:
         except pl.exceptions.PolarsError:
             return None
         cells.columns = [names[at] for at in positions]
-        lines = cells.height if checked else data.count(b"\n") + (not data.endswith(b"\n"))
+        if checked:
+            return cells
+        lines = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
         return cells if cells.height == lines else None
 
     def _parse_irregular(self, block: str, stream: Iterable[str], first: int) -> pl.DataFrame:

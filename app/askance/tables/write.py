@@ -41,7 +41,11 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 def _write_delimited(frames: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
     def write(frame: pl.DataFrame) -> None:
-        cells = pl.DataFrame([_inert(column) for column in frame])
+        texts = pl.DataFrame([_written(column) for column in frame])
+        suspects = texts.select(pl.col(pl.String).str.contains(_MAY_RUN).any())
+        cells = pl.DataFrame(
+            [_inert(c) if c.name in suspects and suspects[c.name].item() else c for c in texts]
+        )
         cells.write_csv(file, separator=separator, include_header=False)
 
     # Each frame is written while the next is made.
@@ -57,15 +61,16 @@ def _write_delimited(frames: Iterable[pl.DataFrame], path: Path, separator: str)
             written.result()
 
 
-def _inert(cells: pl.Series) -> pl.Series:
-    """The column with an apostrophe before any text that a spreadsheet would run."""
+def _written(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.Datetime) and not cells.dtype.time_zone:
         return cells.dt.to_string("%F %T%.f")  # as spreadsheets read it
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
         return cells
-    text = as_text(cells)
-    if not text.str.contains(_MAY_RUN).any():
-        return text
+    return as_text(cells)
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """With an apostrophe before any text that a spreadsheet would run."""
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_NEGATIVE_NUMBER)
     return text.zip_with(~runs, "'" + text)
 

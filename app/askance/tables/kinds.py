@@ -22,14 +22,16 @@ _AMOUNT_IN_OTHER_UNIT = (
 
 
 def kind_of(sample: pl.Series) -> Kind:
+    if sample.dtype.is_float():
+        return "number" if sample.is_not_nan().any() else "empty"
+    if sample.dtype.is_integer() and sample.count():
+        return "text" if sample.cast(pl.String).str.contains(_CODE).any() else "number"
     text = present(sample).drop_nulls()
     text = text.filter(~text.str.contains(FAILED_FORMULA))
     if text.is_empty():
         return "empty"
     if sample.dtype.is_nested() or _most(text.str.contains(_JSON_LIST)):
         return "nested"
-    if sample.dtype.is_float():
-        return "number"
     numeric = look_like_numbers(text) | text.str.contains(_AMOUNT_IN_OTHER_UNIT)
     words = text.str.to_lowercase()
     # A stray word among Y and N, or F and T, is another category and not a slip.

@@ -49,6 +49,9 @@ class Part:
         for batch in self.read(list(samples)):
             for name in wanted:
                 cells = batch.cells[name].drop_nulls()
+                if cells.dtype.is_numeric():
+                    samples[name].append(cells.drop_nans().head(_SAMPLE))
+                    continue
                 filled = present(cells.head(_SAMPLE)).is_not_null()
                 if not filled.all():
                     filled = present(cells).is_not_null()

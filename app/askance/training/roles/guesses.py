@@ -11,15 +11,15 @@ from askance.tables.numbers import look_like_numbers
 from askance.tables.table import Chunk
 from askance.tables.written_times import iso_formatted
 from askance.training.roles import vocabulary as known
-from askance.training.roles.roles import IGNORED, Guess
+from askance.training.roles.numbers import FEW_KINDS, QUANTITY, SMALL, guess_number
+from askance.training.roles.roles import IGNORED, Guess, entity_hint, quoted
 from askance.training.roles.vocabulary import words
 
 EMAIL = r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$"
 CARD_NUMBER = r"^[2-6](?:[ -]?[0-9]){12,18}$"
 MASKED_CARD = r"(?:[*•·]+|[xX]{2,}|\.{3})[ -]?[0-9]{4,5}$"
 
-_FEW_VALUES, _FEW_KINDS, _SMALL = 50, 6, 20
-_SERIAL_2000, _SERIAL_2050 = 36_526, 54_789
+_FEW_VALUES = 50
 _LAST_FOUR = re.compile(r"(?i)last[ _.-]?(4|four)(.?digits)?$|(card|pan).?(suffix|ending)").search
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|level_\d|__index_level_\d+__").fullmatch
 _PERIOD = (
@@ -32,14 +32,13 @@ _DATE_SHAPE = (
     r"[0-9]:[0-5][0-9]\b|\b[0-9]{1,2}\W+[\p{L}\p{M}]{3,}\W+20[0-9]{2}\b|^[0-9]{1,2}/[0-9]{2}$"
 )
 _AFTERWARDS = Guess("outcome", "a label, or known only afterwards; --label learns from one")
-_QUANTITY = Guess("number", "a quantity")
 
 
 def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None) -> Guess:
     """Times and their parts, amounts, currencies, ids and keys are only candidates."""
     name = set(words(column))
     if kind == "number" and re.fullmatch(r"x\d+", column):  # as an array's columns are named
-        return _QUANTITY
+        return QUANTITY
     if known.is_outcome(column):
         return _AFTERWARDS
     if kind in ("empty", "nested"):
@@ -49,7 +48,7 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
     if known.is_personal(column) and not mostly(sample.text(column), EMAIL):
         if name & known.ENTITY and "name" not in name and not name & {"exp", "expiry"}:
             role = "key" if "username" in name else IGNORED
-            return Guess(role, f"a personal detail{_entity_hint(column)}")
+            return Guess(role, f"a personal detail{entity_hint(column)}")
         return Guess(IGNORED, "a personal detail")
     if time_format and _follows(time_format, sample.text(column)):
         return Guess("time", "follows --time-format")
@@ -58,7 +57,7 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
     if name & known.TIME and not name & known.MEASURE and _are_bare_clocks(column, sample):
         return Guess("clock", "holds times of day")
     if _LAST_FOUR(column) and not name & known.MEASURE:
-        return Guess(IGNORED, f"part of a card number{_entity_hint(column)}")
+        return Guess(IGNORED, f"part of a card number{entity_hint(column)}")
     if _SAVED_INDEX(column):
         return Guess(IGNORED, "a saved row index; --numeric overrules")
     if (
@@ -81,13 +80,13 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
     is_code = last in known.CODE | known.CURRENCY or not name.isdisjoint(known.CODE_ABROAD)
     is_code = is_code and not name & known.MEASURE
     if kind == "number" and not names_thing and not is_code:
-        return _guess_number(column, sample.numbers(column))
+        return guess_number(column, sample.numbers(column))
     try:
         keys = sample.keys(column).drop_nulls()
     except AskanceError:
         return Guess(IGNORED, "long text, or ids that have lost digits")
     if kind == "number" and keys.str.contains(".", literal=True).any():
-        return _guess_number(column, sample.numbers(column))
+        return guess_number(column, sample.numbers(column))
     return _guess_text(column, keys, names_thing) if len(keys) else Guess("empty", "has no values")
 
 
@@ -103,7 +102,7 @@ def _follows(time_format: str, text: pl.Series) -> bool:
 
 def _are_bare_clocks(column: str, sample: Chunk) -> bool:
     text = sample.text(column).drop_nulls()
-    return text.n_unique() > _SMALL and text.str.contains(_BARE_CLOCK).all()
+    return text.n_unique() > SMALL and text.str.contains(_BARE_CLOCK).all()
 
 
 def _are_padded(column: str, sample: Chunk) -> bool:
@@ -117,7 +116,7 @@ def _mixes_words(column: str, sample: Chunk) -> bool:
     except AskanceError:
         text = sample.text(column).drop_nulls()
         numbers = text.filter(look_like_numbers(text))
-        few = numbers.n_unique() <= _FEW_KINDS or numbers.str.len_bytes().median() >= 5  # type: ignore[operator]
+        few = numbers.n_unique() <= FEW_KINDS or numbers.str.len_bytes().median() >= 5  # type: ignore[operator]
         return bool(len(numbers) < len(text) and few and numbers.str.contains("^[0-9]+$").all())
     return False
 
@@ -149,82 +148,13 @@ def _names_thing(column: str, kind: str, sample: Chunk) -> bool:
     if name[-1] not in known.ENTITY - known.ENTITY_ABROAD or set(name) & known.MEASURE:
         return False
     # Unlike `source_account`, `is_new_device` and `num_of_cards` stay small.
-    return len(name) == 1 or kind != "number" or bool((sample.numbers(column) > _SMALL).any())
-
-
-def _guess_number(column: str, numbers: np.ndarray) -> Guess:
-    name, numbers = words(column), numbers[~np.isnan(numbers)]
-    if set(name) & known.AMOUNT and not set(name) & (known.MEASURE - known.AMOUNT):
-        return Guess("amount", "a number named like an amount")
-    if not len(numbers):
-        return _QUANTITY
-    low, middle, high = np.quantile(numbers, [0, 0.5, 1])
-    counted = bool(set(name) & known.MEASURE)
-    timely = bool(set(name) & known.TIME) and not counted
-    whole, distinct = (numbers == np.round(numbers)).all(), len(np.unique(numbers))
-    if timely and any(6e8 * scale < middle < 5e9 * scale for scale in (1, 1e3, 1e6, 1e9)):
-        return Guess("time", "epoch times")
-    if whole and (timely or distinct > _FEW_KINDS) and _are_compact_dates(numbers):
-        return Guess("time", "compact dates")
-    steps = np.diff(numbers)
-    rising, falling = (high > low and (signed >= 0).all() for signed in (steps, -steps))
-    # In any language, days are in order and either repeat or have fractions, unlike row numbers.
-    timely |= (rising or falling) and not (whole and distinct == len(numbers)) and not counted
-    if timely and _SERIAL_2000 < low <= high < _SERIAL_2050 and high - low < 3660:
-        return Guess("time", "a spreadsheet's day numbers")
-    clock_words = known.TIME | {"step"}
-    if name and name[-1] in clock_words and (rising or set(name) <= clock_words):
-        role = "unread time" if whole and low >= 10_000 else IGNORED
-        return Guess(role, "a running clock, not a quantity; if it counts seconds, use --time")
-    if whole and (key := _guess_key(column, numbers, distinct, rising)):
-        return key
-    return _QUANTITY
-
-
-def _are_compact_dates(numbers: np.ndarray) -> bool:
-    for scale in (1, 1e4, 1e6):
-        days = numbers // scale
-        month, day = days // 100 % 100, days % 100
-        fits = (days > 19e6) & (days < 22e6) & (month >= 1) & (month <= 12) & (day <= 31)
-        if fits.mean() > 0.95:
-            return True
-    return False
-
-
-def _guess_key(column: str, numbers: np.ndarray, distinct: int, rising: bool) -> Guess | None:
-    """Whole numbers that name things. Sums of money end in 0 far more often than keys do."""
-    low, middle, high = np.quantile(numbers, [0, 0.5, 1])
-    unique, overruled = distinct == len(numbers) > _SMALL, "; --numeric overrules"
-    unnamed = column.startswith("column_")
-    if unique and (rising or high - low < 1.2 * distinct or (unnamed and low < 100)):
-        return Guess(IGNORED, f"a row number or id{overruled}")
-    if 2 * distinct > len(numbers) and low >= 1e9 and high < 2.2e9 and high - low < 1.6e8:
-        return Guess(IGNORED, "looks like epoch times; --time or --numeric overrules")
-    role, hint = ("id", overruled) if unique else ("key", _entity_hint(column))
-    if middle >= 1e12:
-        return Guess(role, f"as long as a card number or an id{hint}")
-    round_sums = np.mean(numbers % (10 if distinct > _FEW_KINDS else 1000) == 0) > 0.6
-    if set(words(column)) & (known.MEASURE | known.PART) or round_sums:
-        return None
-    if middle < 1e5:
-        # As a card's last digits are, and no quantity is: spread evenly up to 9999.
-        evenly = np.abs(np.quantile(numbers, [0.1, 0.5, 0.9]) - [1500, 5250, 9000]).max() < 1500
-        if evenly and high <= 9999 and distinct > _SMALL:
-            return Guess(IGNORED, f"like the last digits of card numbers{overruled}")
-        return None
-    same_length = np.log10(np.abs(numbers) + 0.5) // 1 == np.log10(middle) // 1
-    recur = 4 * distinct < len(numbers)
-    if same_length.mean() > 0.95 and (recur or high > 1.5 * low >= 1.5e5):
-        return Guess(role, f"all of one length, like account numbers or references{hint}")
-    if middle >= 1e6 and distinct > 0.99 * len(numbers) > _SMALL:
-        return Guess(IGNORED, f"long whole numbers that never recur, like references{overruled}")
-    return None
+    return len(name) == 1 or kind != "number" or bool((sample.numbers(column) > SMALL).any())
 
 
 def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
     name, distinct = set(words(column)), keys.n_unique()
     repeats = distinct < 0.98 * len(keys)
-    hint = _entity_hint(column) if repeats else ""
+    hint = entity_hint(column) if repeats else ""
     if name & known.TIME and mostly(keys, r"^[0-9]{16,19}$"):
         return Guess("time", "epoch times")
     if mostly(keys, CARD_NUMBER) or mostly(keys, MASKED_CARD):
@@ -243,13 +173,13 @@ def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
         return Guess("currency", "currency codes")
     if common.is_in(list(currency_codes())).mean() > 0.9:  # type: ignore[operator]
         return Guess("currency", "currency codes")
-    if distinct <= _SMALL and _are_states(column, common):
+    if distinct <= SMALL and _are_states(column, common):
         return Guess("outcome", "a status, known only afterwards; --categorical overrules")
     if names_thing and not repeats and not name & known.ENTITY:
-        return Guess("id", f"an id; --id {_quoted(column)} makes retries count once")
+        return Guess("id", f"an id; --id {quoted(column)} makes retries count once")
     places = name & {"merchant", "store", "shop", "vendor", "supplier"}
     # A card column of "visa" and "mastercard" names kinds, not cards.
-    entity_like = name & known.ENTITY and (distinct > _FEW_KINDS or mostly(keys, "[0-9]"))
+    entity_like = name & known.ENTITY and (distinct > FEW_KINDS or mostly(keys, "[0-9]"))
     if name == {"card"} and keys.str.contains("^[0-9]$").all():
         why = f"which of its owner's cards; join the two, as --entity OWNER+{column}"
         return Guess(IGNORED, why)
@@ -271,11 +201,3 @@ def _are_states(column: str, text: pl.Series) -> bool:
         return False
     refusals = text.str.contains("(?i)declin|refus|reject|denied").any()
     return bool(refusals or np.mean([folded(cell) in known.STATES for cell in text]) > 0.8)
-
-
-def _entity_hint(column: str) -> str:
-    return f"; --entity {_quoted(column)} judges each against its own past"
-
-
-def _quoted(column: str) -> str:
-    return column if column.replace("_", "").replace(".", "").isalnum() else f'"{column}"'

@@ -1,10 +1,7 @@
 """Columns that give away what was learned only afterwards: an outcome, or the label."""
 
-from contextlib import suppress
-
 import numpy as np
 
-from askance.errors import AskanceError
 from askance.features.batch import Batch
 from askance.features.schema import Field, Schema
 from askance.kernels.arrays import Array, Bools, Floats
@@ -26,19 +23,18 @@ def drop_echoes(guesses: Guesses, sample: Chunk) -> None:
         if _FEWEST / 2 <= (rows := _unusual(column, sample)).sum() < len(rows) / 2
     }
     for column in guessed(guesses, "category", "boolean", "number") if statuses else ():
-        usual = _unusual(column, sample)
         if guesses[column].role == "number":
-            usual = np.nan_to_num(sample.numbers(column)[:_ROWS_TO_COMPARE]) == 0
+            own = np.nan_to_num(sample.numbers(column)[:_ROWS_TO_COMPARE]) == 0
+        else:
+            own = _unusual(column, sample)
         for status, rows in statuses.items():
-            if (usual & rows).sum() > _ALMOST_PERFECT * (usual | rows).sum():
+            if (own & rows).sum() > _ALMOST_PERFECT * (own | rows).sum():
                 guesses[column] = Guess("outcome", f"follows {status}, so is known only afterwards")
 
 
 def _unusual(column: str, sample: Chunk) -> Bools:
-    with suppress(AskanceError):
-        text = sample.text(column).head(_ROWS_TO_COMPARE).fill_null("")
-        return (text != text.mode().min()).to_numpy()
-    return np.zeros(0, bool)
+    text = sample.text(column).head(_ROWS_TO_COMPARE).fill_null("")
+    return (text != text.mode().min()).to_numpy()
 
 
 def leaking(schema: Schema, batch: Batch, labels: Floats) -> list[Field]:

@@ -68,3 +68,11 @@ class Roles:
 
     def having(self, role: Role) -> Field | None:
         return next((field for field in self.fields if field.role == role), None)
+
+
+def entity_hint(column: str) -> str:
+    return f"; --entity {quoted(column)} judges each against its own past"
+
+
+def quoted(column: str) -> str:
+    return column if column.replace("_", "").replace(".", "").isalnum() else f'"{column}"'

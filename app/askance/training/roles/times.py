@@ -53,8 +53,8 @@ def choose_time(roles: Roles, guesses: Guesses, sample: Chunk, timezone: str | N
 
 
 def holds_zones(column: str, sample: Chunk) -> bool:
-    text = sample.text(column).drop_nulls()
     name = set(words(column))
+    text = sample.text(column).drop_nulls()
     if name & {"timezone", "tz", "zeitzone"} or name >= {"time", "zone"}:
         return text.str.contains(r"\p{L}|[+-]\d\d").any()
     if text.is_empty() or not text.str.contains(_LOOKS_LIKE_ZONE).all():
@@ -123,7 +123,7 @@ def _settle_zone(roles: Roles, time: Field, guesses: Guesses, sample: Chunk) -> 
     # A customer's or a device's zone is not that of the time.
     columns = [
         column
-        for column in guessed(guesses, "category", "currency", "number")
+        for column in guessed(guesses, "category", "currency")
         if not set(words(column)) & (known.ENTITY | {"browser", "billing", "shipping"})
         and holds_zones(column, sample)
     ]

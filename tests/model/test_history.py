@@ -12,6 +12,7 @@ from askance import AskanceError
 from askance.features.batch import events_of
 from askance.features.from_table import TableDecoder
 from askance.features.wording import plural
+from askance.history.advance import unpack
 from askance.history.seed import Replay
 from askance.tables.table import open_table
 
@@ -165,8 +166,9 @@ def test_idle_entities_are_left_out_of_the_model(cards):
     past = cards[0].with_columns(merchant=pl.lit("one"))
     old = past.with_columns(pl.col("time") - timedelta(days=400), card="old-" + pl.col("card"))
     model = askance.train(pl.concat([old, past]), **ROLES | {"entity": "card"})
-    values = past["category"].n_unique() + past["country"].n_unique() + 1
-    assert len(model.history.seed.keys) == past["card"].n_unique() + values
+    seed = model.history.seed
+    cards = [key for key in seed.keys.tolist() if unpack(seed.get(key))["lifetime"]]
+    assert len(cards) == past["card"].n_unique()
 
 
 @pytest.mark.parametrize("key", [None, " ", "Guest", "00000"])

@@ -26,8 +26,8 @@ _MEAN_OVER_MEDIAN = 1.25
 _AMOUNT_KNEE = 3.0
 # Where large amounts run to more than this many times the usual one, they set the standard.
 WIDE = 5.0
-# Three times the habit within a minute or an hour is a burst; from there, evidence counts double.
-_SHORT_WINDOWS, _BURST = 2, math.log(3)
+# Three times the habit within a minute or an hour is a burst; from there, evidence climbs faster.
+_SHORT_WINDOWS, _BURST, _STEEPER = 2, math.log(3), 3
 # Spend largely repeats what counts and amounts have said.
 _SPEND_WEIGHT = 0.5
 # Spend counts for more through what is new, fully so if only one payment in ten brings such news.
@@ -166,7 +166,8 @@ def _fill(
                 pass
             elif kind == Kind.COUNT:
                 evidence = _excess(past.counts[detail] - 1.0, past, detail, usual, ring_only)
-                evidence = _burst(evidence) if detail < _SHORT_WINDOWS else evidence
+                if detail < _SHORT_WINDOWS:
+                    evidence += max(evidence - _BURST, 0.0) * (1 if ring_only else _STEEPER)
             elif kind == Kind.COUNTERPARTS:
                 others = past.distinct[detail] - 1.0 * pasts[detail].known
                 evidence = _excess(others, past, COUNTERPARTS + detail, usual, ring_only)
@@ -189,7 +190,7 @@ def _fill(
                 evidence = _spend(past, detail, own, standard, usual, ring_only, newness)
             else:
                 standard = everyone * _lift(past, everyone, lavish)
-                excuse = _excuse(pasts, kinds, past.usual) if usual.venue else 1.0
+                excuse = _excuse(pasts, kinds, everyone, lavish) if usual.venue else 1.0
                 evidence = _overspend(past, size / excuse, standard, usual, ring_only)
             features[row, first + index] = max(evidence, 0.0)
 
@@ -213,16 +214,13 @@ def _excess(value: float, past: Any, measure: int, usual: Any, ring_only: bool) 
 
 
 @step
-def _burst(excess: float) -> float:
-    return excess + max(excess - _BURST, 0.0)
-
-
-@step
 def _crowd(past: Any, usual: Any) -> float:
     """Strangers who pay alike, and the more so if they pay less than the venue's customers do."""
     if not past.stranger:
         return 0.0
-    evidence = _burst(max(_excess(1.0 * past.crowd, past, CROWD, usual, False), 0.0))
+    crowd = 1.0 * past.crowd if past.crowd > 1 else 0.0  # two are company
+    evidence = max(_excess(crowd, past, CROWD, usual, False), 0.0)
+    evidence += _STEEPER * max(evidence - _BURST, 0.0)
     if past.compared and past.ratio < np.exp(-_ODD_SIZE):
         smaller = past.rank + 1 / (past.compared + 1)
         evidence += PER_NAT * max(np.log(_SMALLEST_SHARE / smaller), 0.0)
@@ -285,13 +283,12 @@ def _lift(past: Any, everyone: float, lavish: Floats) -> float:
 
 
 @step
-def _excuse(pasts: Array, kinds: Array, at_venue: float) -> float:
-    """How many times a venue's usual amount this payer is known to pay."""
+def _excuse(pasts: Array, kinds: Array, everyone: float, lavish: Floats) -> float:
+    """A payer's habit of large amounts outranks a venue's habit too."""
     excuse = 1.0
     for entity in range(len(pasts)):
-        past = pasts[entity]
-        if not kinds[entity].venue and past.compared and past.usual > at_venue:
-            excuse = max(excuse, (past.usual / at_venue) ** _established(past))
+        if not kinds[entity].venue:
+            excuse = max(excuse, _lift(pasts[entity], everyone, lavish))
     return excuse
 
 

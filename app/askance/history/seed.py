@@ -11,8 +11,8 @@ from askance.history.record import DAY, FACTS, RECENT, Action, Events
 from askance.kernels.arrays import Array, Bools, Bytes, Ints, freeze, require_shape
 
 IDLE_DAYS = 180
-# Keeps a run's records within the processor's cache.
-_AT_ONCE = 1024
+# Longer runs unpack each record less often, and this many records take about 100 MB.
+_RECORDS_AT_ONCE = 20_000
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
@@ -60,11 +60,12 @@ class Seed:
     def holds(self, events: Events, entities: int) -> Bools:
         """Which of these payments are in it already."""
         holding = np.zeros(len(events.times), np.bool_)
-        for start in range(0, len(holding), _AT_ONCE):
-            part = events.take(slice(start, start + _AT_ONCE))
+        size = _RECORDS_AT_ONCE // max(entities, 1)
+        for start in range(0, len(holding), size):
+            part = events.take(slice(start, start + size))
             keys = list({*part.tokens[:, :entities].ravel().tolist()})
             records = self.beneath(keys, [None] * len(keys))
-            holding[start : start + _AT_ONCE] = held(part, entities, keys, records)
+            holding[start : start + size] = held(part, entities, keys, records)
         return holding
 
 
@@ -86,9 +87,9 @@ class Replay:
         """Apply these events in order, and return the facts that each (wanted) one saw."""
         rows = len(events.times)
         facts = np.empty((rows if wanted is None else wanted.sum(), self._entities), FACTS)
-        told = 0
-        for start in range(0, rows, _AT_ONCE):
-            part = slice(start, start + _AT_ONCE)
+        told, size = 0, _RECORDS_AT_ONCE // max(self._entities, 1)
+        for start in range(0, rows, size):
+            part = slice(start, start + size)
             advance = Advance(events.take(part), self._entities)
             stored = self._seed.beneath(advance.keys, list(map(self.records.get, advance.keys)))
             seen, records = advance.apply(stored, None if wanted is None else wanted[part])

@@ -69,6 +69,20 @@ def unmark(record: Any, time: float, known_at: float, key: int) -> None:
         _count_folded(record, time, key, -1, 0)
         if not record.folded[0].count:
             record.used[FOLDED] = record.used[FRAUD_DAYS] = 0
+        elif not record.folded[0].undated:
+            _narrow(record)
+
+
+@step
+def _narrow(record: Any) -> None:
+    """Bring the first and last folded fraud within the days that still have one."""
+    folded, first, last = record.folded[0], np.inf, -np.inf
+    for at in range(used_of(record, FRAUD_DAYS)):
+        if record.fraud_days[at].count:
+            day = _start_of(record.fraud_days[at].day, folded.last)
+            first, last = min(first, day), max(last, day + DAY - 1)
+    if first < last:
+        folded.first, folded.last = max(folded.first, first), min(folded.last, last)
 
 
 @step

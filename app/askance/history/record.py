@@ -53,7 +53,7 @@ CROWD_SIZES = 8  # the crowd has a habit for each size of amount
     CELLS,  # the first of one section for each window
 ) = range(14)
 CELL_SLOTS = (9, 9, 9, 9, 14)
-CAPACITY = (RING, 15, 36, MOST_TAGS, 88, 8, 29, 18, 8, 40, 1, 1, 8, *CELL_SLOTS)
+CAPACITY = (RING, 11, 36, MOST_TAGS, 80, 8, 29, 16, 8, 36, 1, 1, 8, *CELL_SLOTS)
 
 # `first` and `last` are fractions of the cell's width; `spend` is in the first two currencies.
 _CELL = [("index", "<i4"), ("first", "<u2"), ("last", "<u2"), ("count", "<u4"), ("spend", "<f4", 2)]

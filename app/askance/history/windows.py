@@ -31,6 +31,7 @@ _TICKS = 65535
 _SPENDING_CURRENCIES = 2
 _NEAR_HOUR = 1.5 * HOUR
 _ALIKE = 4
+_BURST = 3
 
 
 @step
@@ -175,14 +176,23 @@ def add_to_cells(record: Any, time: float, amount: float, currency: int, now: fl
     # A quiet entity needs no fine cells. The ring's middle is a present that no stray can move.
     age = min(abs(now - time), record.times[RING // 2] - time)
     for window in range(len(WINDOWS)):
-        if age < WINDOWS[window] or window == _LONGEST:
-            position = min(max(time / CELL_WIDTHS[window], -2e9), 2e9)
-            index = int(np.floor(position))
+        position = min(max(time / CELL_WIDTHS[window], -2e9), 2e9)
+        index = int(np.floor(position))
+        if age < WINDOWS[window] or window == _LONGEST or _in_burst(record, window, index):
             cell, tick = _cell_for(record, window, index), int((position - index) * _TICKS + 0.5)
             cell.first, cell.last = min(cell.first, tick), max(cell.last, tick)
             cell.count += 1
             if currency < _SPENDING_CURRENCIES:
                 cell.spend[currency] += min(max(amount, 0.0), 1e25)
+
+
+@step
+def _in_burst(record: Any, window: int, index: int) -> bool:
+    """Whether the cell is in use, or will be. Payments from another clock may be hiding a burst."""
+    found = np.floor(record.times[_BURST] / CELL_WIDTHS[window]) == index
+    for at in range(used_of(record, CELLS + window)):
+        found |= record.cells[window * _STRIDE + at].index == index
+    return bool(found)
 
 
 @step

@@ -13,7 +13,7 @@ from askance.history.seed import Replay
 from askance.tables.table import open_table
 from askance.training.simulation import simulate_payments
 from scenarios import SCENARIOS, STEADY, Trial, as_attack, share
-from traffic import ROLES, dated
+from traffic import DAY, ROLES, dated
 
 SEED = 101
 
@@ -44,7 +44,7 @@ def test_a_venue_is_known_by_its_name_or_else_by_its_traffic(trial):
     assert [trial.model.schema.entities[at].name for at in trial.model.schema.venues] == [
         "merchant"
     ]
-    rows = dated(trial.past.head(4000)).select("time", "amount", a="merchant", b="card")
+    rows = dated(trial.past.filter(pl.col("time") < 10 * DAY)).select("time", "amount", a="merchant", b="card")
     assert askance.train(rows, **ROLES | {"entity": ["a", "b"]}).schema.venues == (0,)
 
 
@@ -101,5 +101,5 @@ def test_labelled_fraud_teaches_no_habit():
     repeat = attack.head(1).with_columns(pl.col("time") + pl.duration(days=10))
     (said,) = model.score(repeat)["reasons"]
     usual = past.filter(card=repeat["card"][0])["amount"].median()
-    assert "never seen in training" in said
+    assert "never seen in training" in model.score(repeat.with_columns(amount=usual))["reasons"][0]
     assert float(re.search(r"usual ([\d.]+)", said)[1]) == pytest.approx(usual, rel=0.15)

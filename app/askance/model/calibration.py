@@ -76,7 +76,7 @@ class Calibration:
 @kernel
 def _score_at(tail: Floats, blended: float) -> float:
     surprise = surprise_at(tail, blended)
-    return surprise / (surprise + _LN10)
+    return surprise / (surprise + _LN10) + 0.0  # which turns -0.0 into 0.0
 
 
 @kernel

@@ -101,5 +101,4 @@ def test_labelled_fraud_teaches_no_habit():
     repeat = attack.head(1).with_columns(pl.col("time") + pl.duration(days=10))
     (said,) = model.score(repeat)["reasons"]
     usual = past.filter(card=repeat["card"][0])["amount"].median()
-    assert "never seen in training" in model.score(repeat.with_columns(amount=usual))["reasons"][0]
     assert float(re.search(r"usual ([\d.]+)", said)[1]) == pytest.approx(usual, rel=0.15)

@@ -65,6 +65,12 @@ def test_an_unknown_spelling_is_no_category_and_names_the_option(read):
     found.assert_requests_agree()
 
 
+def test_times_of_day_that_cannot_be_read_are_named(read):
+    clocks = [f"{at % 12}:{at % 60:02} xy" for at in range(len(DAYS))]
+    found = read(csv("Date;At;Amount", DAYS, clocks, [1.5] * len(DAYS)))
+    assert "'At' looks like times of day" in found.notes
+
+
 def test_words_in_place_of_dates_are_missing_times(read):
     found = read(dated(["Pending", "Pending", *DAYS]))
     assert_equal(found.times, [np.nan, np.nan, *MIDNIGHTS])

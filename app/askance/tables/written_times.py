@@ -19,7 +19,7 @@ _LONGEST = 80
 _HALF = "上午|午前|오전|下午|午後|오후"
 _ZONE = r"(?:(?:UTC|GMT) ?)?[+-]\d\d?(?::?\d\d){0,2}|(?i:z|utc|gmt)\b|[A-Z]{3,5}\b"
 _AFTER_CLOCK = (
-    r"(?: ?(?P<half>(?i:[ap]))(?i:\.? ?m\b\.?))?(?: ?(?:Uhr|hrs?|h)\b)?"
+    r"(?: ?(?P<half>(?i:[apπμ]))(?i:\.? ?[mμ]\b\.?))?(?: ?(?:Uhr|hrs?|h)\b)?"
     rf"(?: ?\(?(?P<zone>{_ZONE})\)?(?: [A-Z]{{3,5}}$| \(.*\)$)?)?"
 )
 _CLOCK = re.compile(
@@ -58,7 +58,7 @@ def iso_clock(text: str, home: tzinfo) -> str:
         raise ValueError("is not a time of day such as 15:04")
     hour, half = int(match["hour"]), (match["half"] or match["early"] or "").lower()
     if half and hour <= 12:
-        hour = hour % 12 + (12 if half in ("p", *_HALF.split("|")[3:]) else 0)
+        hour = hour % 12 + (12 if half in ("p", "μ", *_HALF.split("|")[3:]) else 0)
     offset = ""
     if match["zone"]:
         offset = f"{datetime(2000, 1, 1, tzinfo=zone_written(match['zone'], home)):%z}"

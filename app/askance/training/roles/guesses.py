@@ -85,7 +85,7 @@ def guess(column: str, kind: str, sample: Chunk, time_format: str | None = None)
         keys = sample.keys(column).drop_nulls()
     except AskanceError:
         return Guess(IGNORED, "long text, or ids that have lost digits")
-    if kind == "number" and keys.str.contains(".", literal=True).any():
+    if kind == "number" and keys.str.contains(r"[.,\p{Sc}]").any():  # whatever its name
         return guess_number(column, sample.numbers(column))
     return _guess_text(column, keys, names_thing) if len(keys) else Guess("empty", "has no values")
 
@@ -183,7 +183,8 @@ def _guess_text(column: str, keys: pl.Series, names_thing: bool) -> Guess:
     if name == {"card"} and keys.str.contains("^[0-9]$").all():
         why = f"which of its owner's cards; join the two, as --entity OWNER+{column}"
         return Guess(IGNORED, why)
-    if names_thing and (distinct > _FEW_VALUES or entity_like) and not places:
+    opaque = "id" in name and distinct > SMALL and mostly(keys, r"^\S{8,}$")
+    if names_thing and (distinct > _FEW_VALUES or entity_like or opaque) and not places:
         return Guess("code" if repeats else IGNORED, f"an id{hint}")
     if 2 * distinct > len(keys) and distinct > _FEW_VALUES:
         if repeats and name & known.ENTITY:

@@ -16,6 +16,7 @@ from askance.tables.locales import place_using, zone_written
 from askance.tables.table import Chunk
 from askance.tables.written_times import zone_in
 from askance.training.roles import vocabulary as known
+from askance.training.roles.guesses import mostly
 from askance.training.roles.roles import IGNORED, Guess, Guesses, Roles, guessed
 from askance.training.roles.vocabulary import words
 
@@ -45,7 +46,15 @@ def choose_time(roles: Roles, guesses: Guesses, sample: Chunk, timezone: str | N
     if time:
         names = _settle_zone(roles, time, guesses, sample)
         roles.timezone = timezone or place_using(names) or "UTC"
-    elif unread := guessed(guesses, "unread time"):
+    unread = guessed(guesses, "unread time")
+    if time and len(time.columns) == 1 and not _has_hours(_seconds(time.name, sample, UTC)):
+        roles.notes += [
+            f"'{column}' looks like times of day in a spelling that is not known, so the model has "
+            "dates only. Export them as 15:04."
+            for column in unread
+            if mostly(sample.text(column), r"^\D{0,9}\d\d?:\d\d(?::\d\d)?\D{0,9}$")
+        ]
+    elif unread and not time:
         roles.notes.append(
             f"'{unread[0]}' looks like dates in a spelling that is not known, so the model has no "
             "time. Describe it with --time-format, as in %d%m%Y."

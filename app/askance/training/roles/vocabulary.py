@@ -32,7 +32,7 @@ TIME = _set(
 # Words that say only that a column is about the payment itself.
 OWN = _set(
     "tx txn trans transaction event payment purchase auth order charge utc gmt de d of operation "
-    "transaktion transaccion transacao operacion операции 交易"
+    "sale transaktion transaccion transacao operacion операции 交易"
 )
 DATE_PARTS = ("year", "month", "day")
 CODE = _set(
@@ -84,7 +84,8 @@ _AFTERWARDS = LABEL | _set(
 )
 _VERDICT = _set(
     "status statut stato статус 状态 ステータス 상태 result response resp decision reason "
-    "error risk radar situacao durum stav resultado resultat ergebnis motivo risiko risque riesgo"
+    "error risk radar situacao durum stav resultado resultat ergebnis motivo risiko risque riesgo "
+    "κατάσταση"
 )
 _VERDICT_ALONE = _set("class target y flagged reasons success successful paid score rule")
 _BEFORE = _set("prior previous prev past")

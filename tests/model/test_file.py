@@ -58,7 +58,8 @@ def test_a_damaged_file_is_refused_with_the_reason(saved, damage, reason):
 
 def test_every_array_that_a_kernel_reads_is_checked(saved):
     original = saved.read_bytes()
-    names = set(safetensors.numpy.load(original[44:])) - {"manifest", "model.provenance.sketch"}
+    unread = {"manifest", "model.provenance.sketch", "model.history.frauds"}
+    names = set(safetensors.numpy.load(original[44:])) - unread
     for name in sorted(names):
         saved.write_bytes(original)
         rewrite(

@@ -44,7 +44,9 @@ def test_a_venue_is_known_by_its_name_or_else_by_its_traffic(trial):
     assert [trial.model.schema.entities[at].name for at in trial.model.schema.venues] == [
         "merchant"
     ]
-    rows = dated(trial.past.filter(pl.col("time") < 10 * DAY)).select("time", "amount", a="merchant", b="card")
+    rows = dated(trial.past.filter(pl.col("time") < 10 * DAY)).select(
+        "time", "amount", a="merchant", b="card"
+    )
     assert askance.train(rows, **ROLES | {"entity": ["a", "b"]}).schema.venues == (0,)
 
 

@@ -39,9 +39,8 @@ def _serving(name: str, purpose: str, *flags: str, **more: Any) -> Any:
 
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[
-    list[Path], Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files.")
-]
+_DATA_HELP = "CSV, TSV, Parquet, JSON Lines or Excel files."
+Data = Annotated[list[Path], Argument(metavar="DATA...", help=_DATA_HELP)]
 LabelsFile = Annotated[
     Path | None, Option(metavar="FILE", help="Columns id, label and known_at; or frauds alone.")
 ]
@@ -103,8 +102,8 @@ def demo(
 @app.command()
 def train(
     context: typer.Context,
-    data: Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help=_DATA_HELP)] = None,
     id: Annotated[str | None, _column("Names a transaction, so that retries count once.")] = None,
     time: Annotated[str | None, _column("When it happened.")] = None,
     amount: Annotated[str | None, _column("The amount; requests must then have it.")] = None,
@@ -113,6 +112,9 @@ def train(
     label: Annotated[str | None, _column("Known frauds: 0/1, true/false, words or blank.")] = None,
     labels: LabelsFile = None,
     label_delay: LabelDelay = None,
+    journal: Annotated[
+        str | None, Option(metavar="WHERE", help="Learn from a service's journal, or its --state.")
+    ] = None,
     categorical: Annotated[list[str] | None, _column("Score by rarity.")] = None,
     numeric: Annotated[list[str] | None, _column("Score as a quantity.")] = None,
     ignore: Annotated[list[str] | None, _column("Leave out.")] = None,

@@ -14,8 +14,10 @@ from askance.training.config import inferred_toml
 from askance.training.train import train
 
 
-def run(data: list[Path], out: Path, write_config: Path | None = None, **options: Any) -> None:
-    inputs = [*data, *filter(None, map(options.get, ("labels", "config")))]
+def run(
+    out: Path, data: list[Path] | None = None, write_config: Path | None = None, **options: Any
+) -> None:
+    inputs = [*(data or ()), *filter(None, map(options.get, ("labels", "config")))]
     require_separate(out, inputs)
     require(
         not write_config or (write_config.suffix == ".toml" and write_config != out),
@@ -31,7 +33,7 @@ def run(data: list[Path], out: Path, write_config: Path | None = None, **options
         f"--out {out} exists and is not a model, so it was left alone",
     )
     with progress() as report:
-        model = train(data, progress=report, **options)
+        model = train(data or None, progress=report, **options)
     model.save(out)
     show(model)
     if write_config:

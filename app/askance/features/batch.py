@@ -82,3 +82,12 @@ def events_of(
 def _offset(zone: ZoneInfo, quarter: float) -> float:
     offset = datetime.fromtimestamp(quarter * 900, zone).utcoffset()
     return offset.total_seconds() if offset else 0.0
+
+
+def payment_keys(events: Events, entities: int) -> Array:
+    """A hash of each payment's time, amount and entities, which is all that history knows it by."""
+    keys: Array = np.bitwise_xor.reduce(events.tokens[:, :entities], axis=1)
+    for column in (events.times, np.nan_to_num(events.amounts)):
+        keys = (keys ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys

@@ -21,7 +21,8 @@ class Payments(NamedTuple):
     keys: Array  # int64: `blocks.id_number` of each one's id key
     declined: Bools
     labels: Floats  # 1, 0, or NaN for none
-    known_at: Floats  # as given, or else when the label came; NaN for no label
+    known_at: Floats  # NaN if not given
+    received_at: Floats  # when the label came
 
 
 def latest_schema(journal: Journal) -> Schema:
@@ -59,5 +60,6 @@ def _payments(part: Entries, schema: Schema, given: list[labels.Label | None]) -
         np.frombuffer(b"".join([entry.key[:8] for entry in part.rows]), "<i8"),
         outcomes == Outcome.DECLINE,
         np.array([bool(label.fraud) if label else np.nan for label in judged], float),
-        np.array([label.known_at or label.received_at if label else np.nan for label in judged]),
+        np.array([label and label.known_at for label in judged], float),
+        np.array([label and label.received_at for label in judged], float),
     )

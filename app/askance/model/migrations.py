@@ -27,7 +27,8 @@ def _from_format_1(payload: bytes) -> bytes:
     model["population"]["schema"].update(venues=[], risk_delay=None)
     if model["history"]:
         _judged_on_the_ring(model["history"]["habits"], model["population"]["schema"], arrays)
-        model["history"]["risk"] = None
+        model["history"].update(risk=None, frauds="model.history.frauds")
+        arrays["model.history.frauds"] = np.empty(0, np.uint64)
         _migrate_seed(model["history"]["seed"], arrays)
     for scorer in _scorers(model):
         scorer["blend"]["logistic"] = scorer["blend"].pop("lesson")

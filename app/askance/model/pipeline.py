@@ -61,6 +61,7 @@ class History:
     habits: Habits
     scorer: Scorer
     seed: Seed
+    frauds: Array  # the `payment_keys` of those that the seed knows, so that each counts once
     risk: EntityRisk | None = None
 
 
@@ -85,6 +86,7 @@ class Pipeline:
         if self.history:
             for scorer in self._scorers[1:]:
                 require_shape(scorer.scaler.spread, len(self.catalogue))
+            require_shape(self.history.frauds, len(self.history.frauds), dtype=np.uint64)
             self.history.habits.require_fit(self.schema)
             names = [[detector.name for detector in scorer.detectors] for scorer in self._scorers]
             require(names[:-1] == names[1:], "the detectors do not fit the history")

@@ -14,7 +14,7 @@ SETTINGS: dict[str, object] = {}
 def head_start(frauds: int) -> float:
     """The weight of the detectors' surprise, which trees add to. The fewer frauds, the less they
     can find out by themselves."""
-    return 2.0
+    return 2 / (1 + (frauds / 400) ** 2)
 
 
 def fit_trees(

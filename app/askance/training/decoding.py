@@ -23,6 +23,11 @@ class Decoded(NamedTuple):
     labels: Verdicts  # those that came with the rows
     declined: Bools
 
+    def only(self, rows: Bools) -> "Decoded":
+        labels = self.labels.take(rows[self.labels.rows])
+        labels = labels._replace(rows=(rows.cumsum() - 1)[labels.rows])
+        return Decoded(self.batch.take(rows), self.ids[rows], labels, self.declined[rows])
+
     def then(self, later: "Decoded") -> "Decoded":
         labels = later.labels._replace(rows=later.labels.rows + len(self.ids))
         return Decoded(

@@ -108,7 +108,7 @@ class Learning:
         scored.scores[:, held_example[held_example >= 0]] = fitted.scores[:, held_example >= 0]
         held_scored, held_inputs = self._seen_by(model, fitted.scorer, held, fitted.scores)
         inputs = inputs.astype(np.float32)
-        gap = (self._data.labels.delay or 0) * bool(model.schema.time)
+        gap = (self._data.labels.delay or 0) * (not np.isnan(self._data.batch.times).all())
         supervision = Supervision(
             fitted, examples, scored, held_scored, held_example, gap, self._options
         )

@@ -1,5 +1,6 @@
 """What a user can say about training: the CLI's options, and `askance.train`'s keywords."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ class TrainOptions:
     label: str | None = None
     labels: Source | None = None
     label_delay: str | None = None
+    journal: str | os.PathLike[str] | None = None
     entity: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

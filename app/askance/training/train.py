@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from askance.engine.model import Model
 from askance.engine.row_labels import Verdicts
 from askance.engine.table_replay import LabelledReplay, in_time_order
 from askance.errors import require
-from askance.features.batch import Batch
+from askance.features.batch import Batch, events_of, payment_keys
 from askance.features.catalogue import history_features, own_features
 from askance.features.habits import HabitFeatures
 from askance.features.population import Population
@@ -44,8 +45,11 @@ _DRIFT_WINDOWS = 40
 _REPLAYED_AT_ONCE = 100_000
 
 
-def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any) -> Model:
-    """Fit a model to a path or paths, a Polars or pandas frame, or a 2-D array.
+def train(
+    data: Source | None = None, *, progress: Progress = lambda *_: None, **options: Any
+) -> Model:
+    """Fit a model to a path or paths, a Polars or pandas frame, or a 2-D array; or to the
+    payments in a `journal`, with or without those.
 
     The keywords are those of `TrainOptions`, and mirror the options of `askance train`. They
     overrule those in a TOML file given as `config`.
@@ -53,11 +57,17 @@ def train(data: Source, *, progress: Progress = lambda *_: None, **options: Any)
     chosen = options_from(options.pop("config", None), options)
     members = recipes(chosen)
     progress("Reading", 0)
-    table = open_table(data, chosen.read)
-    require(table.rows, "the data has a header but no rows")
-    roles = assign_roles(table, chosen)
-    read = read_training_data(table, roles, chosen, lambda done: progress("Reading", done))
-    told = tuple(roles.told[column] for column in table.columns)
+    require(data is not None or chosen.journal, "give files to train on, or --journal")
+    table = None if data is None else open_table(data, chosen.read)
+    require(table is None or table.rows, "the data has a header but no rows")
+    if table and not chosen.journal:
+        roles = assign_roles(table, chosen)
+        read = read_training_data(table, roles, chosen, partial(progress, "Reading"))
+        told = tuple(roles.told[column] for column in table.columns)
+    else:
+        from askance.training.from_journal import read_journal
+
+        read, told = read_journal(table, chosen, partial(progress, "Reading"))
     # One thread: these matrices are small, and sums must not depend on the number of cores.
     with threadpool_limits(1, "blas"):
         return _fit(read, told, members, chosen, progress)
@@ -94,7 +104,9 @@ def _fit(
         features = np.hstack([own, np.empty((len(own), len(history_features(schema))))])
         HabitFeatures(population, habits).fill(batch, batch.times, facts, features)
         fitted.append(fit_scorer(schema, Sample(features, missing), members, options))
-        history = History(habits, fitted[1].scorer, seed)
+        known = read.batch.take(frauds)
+        marked = payment_keys(events_of(schema, known, known.times), len(schema.entities))
+        history = History(habits, fitted[1].scorer, seed, np.sort(marked))
     plain = fitted[0].scorer
     drift = _drift(read, population, plain, own, missing)
     progress("Fitting", 1)
@@ -109,7 +121,7 @@ def _fit(
     model = Model(
         population, plain, history, drift, provenance, options.flag_rate, read.labels.delay
     )
-    if frauds.any() or options.label or options.labels is not None:
+    if frauds.any() or options.label or options.labels is not None or options.journal:
         progress("Learning from labels", 0)
         learning = Learning(read, normal, Rows(positions, facts), examples, examples_facts, options)
         model, outcome = learning.apply(model, fitted)

@@ -105,15 +105,15 @@ class Entering:
         events = self.twice([one for _, one in changes], Action.UNMARK_FRAUD)
         records = StoredRecords(self.model, events, self.erased)
         keys = [mark_key(one.entry) for _, one in changes]
-        in_training = records.in_training()[::2].tolist()
+        taught = records.taught()[::2].tolist()
 
         def change(found: Found) -> Writes:
             progress, known_at = current(found, epoch), np.zeros(len(events.times))
             rows, written = [], {}
             for at, (label, _) in enumerate(changes):
                 old, new = found.receipts[at], _mark(label)
-                if old is None and in_training[at] and self.taught(label):
-                    old = new
+                if old is None and taught[at]:
+                    old = new or KNOWN_AT.pack(label.received_at)
                 if label.change > progress.change and (old or b"") != new:
                     written[keys[at]] = new
                     for row, mark in enumerate((old, new), 2 * at):
@@ -127,11 +127,6 @@ class Entering:
             return Tables(changed, written, {PROGRESS: renewed(progress)})
 
         await self.transact(Tables(records.keys, keys, [PROGRESS]), change, stores.RECORD_SECONDS)
-
-    def taught(self, label: Label) -> bool:
-        """Whether the model's own history holds this label, given that it holds its payment."""
-        known_at = label.known_at or label.received_at
-        return self.model.uses_entity_risk and known_at <= (self.model.provenance.last_time or 0)
 
     def events(self, parts: Sequence[Entries]) -> Events:
         schema = self.model.schema

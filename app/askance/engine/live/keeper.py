@@ -177,14 +177,15 @@ async def _as_entered(
     keys = [key for one in recorded for key in (one.entry.key, mark_key(one.entry))]
     found = (await stores.read(entering.store, Tables([], keys, []))).receipts
     events, horizon = entering.twice(recorded, Action.ADD), time.time() - stores.RECEIPT_SECONDS
-    in_training = StoredRecords(entering.model, events, ()).in_training()
+    records = StoredRecords(entering.model, events, ())
+    in_training, taught = records.in_training(), records.taught()
     known_at, rows = np.zeros(len(keys)), []
     for row, (position, _, entry) in zip(range(0, len(keys), 2), recorded, strict=True):
         entered = found[row] is not None or entry.decided_at < horizon
         if entered and entry.origin != REREAD and not in_training[row]:
             rows.append(row)
         label, mark = given.get(position), found[row + 1]
-        if label and mark and not (in_training[row] and entering.taught(label)):
+        if label and mark and not taught[row]:
             rows.append(row + 1)
             (known_at[row + 1],) = KNOWN_AT.unpack(mark)
     return only(events._replace(known_at=known_at), rows)

@@ -11,6 +11,7 @@ from askance.features.schema import Schema
 from askance.history.store import Store, identity_of
 
 DEFAULT_STATE = "askance-state"
+JOURNAL_FILE = "journal.sqlite"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Places:
         if self.journal:
             return None if self.journal.lower() == "off" else self.journal
         embedded = schema.stateful and not is_url(self.state)
-        return str(Path(self.state, "journal.sqlite")) if embedded else None
+        return str(Path(self.state, JOURNAL_FILE)) if embedded else None
 
     def store_for(self, schema: Schema, wait: float | None = None) -> Store | None:
         """`wait` is how long an embedded store may keep a write waiting, if not a payment's."""

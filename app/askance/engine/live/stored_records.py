@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from askance.features.batch import payment_keys
 from askance.history.advance import Advance, held
 from askance.history.record import PLACEHOLDER, Events
 from askance.history.store import DAMAGED, KEY_BYTES
@@ -33,6 +34,13 @@ class StoredRecords:
             return np.zeros_like(old)
         old[old] = model.history.seed.holds(events.take(old), len(model.schema.entities))
         return old
+
+    def taught(self) -> Bools:
+        """Which of the payments the model's own history holds as frauds."""
+        history, entities = self._model.history, len(self._model.schema.entities)
+        if not history:
+            return np.zeros(len(self.events.times), bool)
+        return np.isin(payment_keys(self.events, entities), history.frauds)
 
     def in_store(self, found: list[bytes | None]) -> Bools:
         """Which of them have the time and amount of a recent one in the store's own records."""

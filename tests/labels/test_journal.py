@@ -1,0 +1,78 @@
+"""Training on what a real service recorded."""
+
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import askance
+from askance.model.description import describe
+from service.support import as_json, drained, post, score_batch, serving
+
+DECLINED_FROM = 100
+
+
+@pytest.fixture(scope="module")
+def told(future, disputes):
+    return disputes.join(future, on="id", how="semi").with_columns(label=True)
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, model, future, told):
+    folder = tmp_path_factory.mktemp("service")
+    policy = folder / "policy.toml"
+    policy.write_text(
+        f'[[rule]]\nname = "large"\nwhen = "amount > {DECLINED_FROM}"\noutcome = "decline"\n'
+    )
+    with serving(folder, model, policy=policy) as server:
+        for rows in future.iter_slices(1000):
+            score_batch(server, as_json(rows))
+        drained(server)
+        post(server, "/v1/labels", as_json(told))
+        yield server
+
+
+def test_the_journal_alone_is_enough_to_retrain(service, model, future, told, tmp_path):
+    out, state = tmp_path / "next.askance", service.folder / "state"
+    line = ["train", "--journal", state, "--detectors", "iforest", "--out", out]
+    subprocess.run([sys.executable, "-m", "askance", *line], check=True, capture_output=True)
+    retrained = askance.load(out)
+    assert retrained.schema.names == model.schema.names
+    assert retrained.provenance.frauds == len(told)
+    assert describe(retrained)["method"] == "trees"
+    declined = future.filter(pl.col("amount") > DECLINED_FROM).join(told, on="id", how="anti")
+    assert f"{len(declined)} payments were declined" in " ".join(retrained.provenance.notes)
+    assert retrained.population.rows <= len(future) - len(told) - len(declined)
+
+
+def test_files_join_the_journal_and_count_once(service, past, future, disputes, roles):
+    overlapping = pl.concat([past.tail(1000), future.head(500)])
+    options = roles | {"labels": disputes, "vote": 2}
+    joined = askance.train(overlapping, journal=service.folder / "state", **options)
+    assert joined.provenance.frauds == past.tail(1000)["fraud"].sum() + future["fraud"].sum()
+    assert joined.provenance.first_time < future["time"].dt.epoch("s").min()
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"), [({"entity": "channel"}, "askance export"), ({"label": "x"}, "DATA")]
+)
+def test_what_a_journal_cannot_give_is_refused(service, options, complaint):
+    with pytest.raises(askance.AskanceError, match=complaint):
+        askance.train(journal=service.folder / "state", **options)
+
+
+def test_an_erased_entity_does_not_return_from_a_file(service, past):
+    post(service, "/v1/entities/forget", {"entity": "card", "key": "c7"})
+    joined = askance.train(past, journal=service.folder / "state", vote=2)
+    token = joined.decoder.batch([joined.decoder.row({"card": "c7", "amount": 1})]).tokens[0, 0]
+    assert not joined.history.seed.get(token)
+    assert f"{len(past.filter(card='c7'))} rows are of entities" in " ".join(
+        joined.provenance.notes
+    )
+
+
+def test_a_mistyped_journal_is_not_created(tmp_path):
+    with pytest.raises(askance.AskanceError, match="no journal"):
+        askance.train(journal=tmp_path / "absent.sqlite")
+    assert not [*tmp_path.iterdir()]

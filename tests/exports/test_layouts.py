@@ -2,6 +2,7 @@
 
 Each layout in `layouts/` has a `header`, and a `row` that `str.format` fills from `payments`.
 The other keys say what reading it must give, and `options` holds any that it needs.
+Headers follow the real exports only roughly, and most are cut short.
 """
 
 import tomllib

@@ -145,6 +145,8 @@ def _names_thing(column: str, kind: str, sample: Chunk) -> bool:
         and "of" not in name
     ):
         return True
+    if len(name) == 2 and name[0] in known.CUSTOMER and name[1] == "code":
+        return True
     if name[-1] not in known.ENTITY - known.ENTITY_ABROAD or set(name) & known.MEASURE:
         return False
     # Unlike `source_account`, `is_new_device` and `num_of_cards` stay small.

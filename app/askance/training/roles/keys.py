@@ -78,7 +78,7 @@ def _kind(column: str, keys: pl.Series, role: str) -> str | None:
         return None
     if mostly(keys, EMAIL):
         return "email"
-    if name and name <= known.CUSTOMER:
+    if name & known.CUSTOMER and name <= known.CUSTOMER | {"code"}:
         return "customer"
     numbered = known.ID & set(words(column)) and mostly(keys, ".{8}")
     is_card = name & known.CARD and (name <= known.CARD or (numbered and not name & known.CODE))

@@ -44,6 +44,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     decision: bytes = b""  # a row of `Decision.packed`
     reasons: Sequence[Reason] = ()
     worth: float = 0.0  # the amount in the main currency, unless the payment was approved
+    suspects: Sequence[int] = ()  # likewise: the places of its case's entity and its payer
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import sqlalchemy as sql
 
-from askance.errors import AskanceError
 from askance.features.masking import without_long_numbers
 from askance.journal import blocks, tables
 from askance.journal.database import Journal, take_numbers
@@ -39,43 +38,34 @@ class Result(NamedTuple):
     matched: bool  # whether a payment has its id yet
 
 
-class ChangedMeanwhileError(AskanceError):
-    """Somebody else has labelled one of these payments."""
+def add(journal: Journal, given: Sequence[NewLabel], *, who: str = "") -> list[Result]:
+    with journal.writing() as connection:
+        return add_within(journal, connection, given, who, "")
 
 
-def add(
-    journal: Journal,
-    given: Sequence[NewLabel],
-    *,
-    who: str = "",
-    note: str = "",
-    unless_changed_after: int | None = None,
+def add_within(
+    journal: Journal, connection: sql.Connection, given: Sequence[NewLabel], who: str, note: str
 ) -> list[Result]:
     """The latest stands: by `known_at` where both say, and otherwise by arrival."""
     author = msgspec.msgpack.encode([who, without_long_numbers(note)])
     sealed, now = journal.seal.close(author) if who or note else None, time.time()
-    with journal.writing() as connection:
-        ids = list({label.key: None for label in given})
-        standing = {one.key: one for one in _read(connection, journal.among(labels.c.key, ids))}
-        if unless_changed_after is not None and any(
-            label.change > unless_changed_after for label in standing.values()
-        ):
-            raise ChangedMeanwhileError("somebody else has just labelled one of these payments")
-        places = blocks.positions_of(journal, connection, ids)
-        change = take_numbers(connection, "changes", len(given))
-        new: dict[int, Label] = {}
-        results = []
-        for key, fraud, known_at in given:
-            old, matched = standing.get(key), key in places
-            if old and old.fraud == fraud and known_at in (None, old.known_at):
-                results.append(Result("unchanged", matched))
-            elif old and old.known_at and known_at and known_at < old.known_at:
-                results.append(Result("superseded", matched))
-            else:
-                change, position = change + 1, places[key][-1] if matched else None
-                new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
-                results.append(Result("recorded", matched))
-        _write(journal, connection, list(new.values()), sealed)
+    ids = list({label.key: None for label in given})
+    standing = {one.key: one for one in _read(connection, journal.among(labels.c.key, ids))}
+    places = blocks.positions_of(journal, connection, ids)
+    change = take_numbers(connection, "changes", len(given))
+    new: dict[int, Label] = {}
+    results = []
+    for key, fraud, known_at in given:
+        old, matched = standing.get(key), key in places
+        if old and old.fraud == fraud and known_at in (None, old.known_at):
+            results.append(Result("unchanged", matched))
+        elif old and old.known_at and known_at and known_at < old.known_at:
+            results.append(Result("superseded", matched))
+        else:
+            change, position = change + 1, places[key][-1] if matched else None
+            new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
+            results.append(Result("recorded", matched))
+    _write(journal, connection, list(new.values()), sealed)
     return results
 
 

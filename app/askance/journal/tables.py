@@ -69,9 +69,12 @@ flags = Table(
     Column("outcome", SmallInteger, nullable=False),
     Column("flagged", Boolean, nullable=False),
     Column("case_key", BigInteger, nullable=False),  # the entity that it is most about, or its id
+    Column("payer_key", BigInteger),  # in a venue's case: whose it becomes if they pay elsewhere
     Column("worth", Double, nullable=False),  # to three digits
     Column("open", Boolean, nullable=False),  # it has no label
-    Index("askance_flags_by_case", "open", "case_key"),
+    # It holds all that the queue reads, so that judged flags cost the queue nothing.
+    Index("askance_flags_by_case", "open", "case_key", "worth", "decided_at", "outcome"),
+    Index("askance_flags_by_payer", "payer_key"),
 )
 
 # The label that stands for each id.

@@ -30,7 +30,7 @@ def record(journal: Journal, parts: Sequence[Entries]) -> int:
             placed.update(zip(ids, positions, strict=True))
             if part.form.heading:
                 decision = part.decision()
-                _add_flags(connection, part, decision, positions)
+                _add_flags(journal, connection, part, decision, positions)
                 _add_totals(journal, connection, part, decision)
         labels.join_waiting(journal, connection, placed)
     return sum(len(part.rows) for part in fresh)
@@ -113,34 +113,36 @@ def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: li
 
 
 def _add_flags(
-    connection: sql.Connection, part: Entries, decision: Decision, positions: range
+    journal: Journal,
+    connection: sql.Connection,
+    part: Entries,
+    decision: Decision,
+    positions: range,
 ) -> None:
-    schema = part.form.schema
-    assert part.form.heading
-    fields = part.form.heading.fields
-    columns = [fields.index(f.name) if f.name in fields else -1 for f in schema.entities]
-    flags = []
+    table, flags, travelled = tables.flags, [], set[int]()
     for row in np.flatnonzero(decision.flagged | (decision.outcomes > 0)).tolist():
-        entry, attributions = part.rows[row], [*decision.attributions[row].tolist(), 0.0]
-        # A case is about the entity that the evidence is against, or else the first.
-        suspects = [
-            (max(attributions[column], 0.0), -place, signed(token))
-            for place, (column, token) in enumerate(zip(columns, entry.tokens, strict=False))
-            if token > PLACEHOLDER
-        ]
+        entry = part.rows[row]
+        case, *payer = [signed(entry.tokens[at]) for at in entry.suspects] or [id_number(entry.key)]
+        if not payer:
+            travelled.add(case)
         flags.append(
             {
                 "position": positions[row],
                 "decided_at": entry.decided_at,
                 "outcome": int(decision.outcomes[row]),
                 "flagged": bool(decision.flagged[row]),
-                "case_key": max(suspects)[2] if suspects else id_number(entry.key),
+                "case_key": case,
+                "payer_key": payer[0] if payer else None,
                 "worth": float(f"{min(entry.worth, 1e300):.3g}"),
                 "open": True,
             }
         )
     if flags:
-        connection.execute(tables.flags.insert(), flags)
+        connection.execute(table.insert(), flags)
+    if travelled:
+        # A newcomer with a case of its own takes its first flags along from the venue's.
+        moving = table.update().where(journal.among(table.c.payer_key, travelled))
+        connection.execute(moving.values(case_key=table.c.payer_key, payer_key=None))
 
 
 def _add_totals(

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from askance.engine.live.retry_keys import RetryKeys
+from askance.engine.live.suspects import suspects
 from askance.features.from_json import Row
 from askance.features.masking import masked, without_cards, without_long_numbers
 from askance.features.schema import Schema
@@ -24,7 +25,7 @@ class Payment(NamedTuple):
 
 class EntryMaker:
     def __init__(self, schema: Schema, key: bytes, *, headers: bool = False) -> None:
-        self.keys, self._headers, self._priced = RetryKeys(schema, key), headers, schema.has_amount
+        self.keys, self._headers, self._schema = RetryKeys(schema, key), headers, schema
         self._masks = [
             masked if f.role == "entity" else without_long_numbers for f in schema.hashed
         ]
@@ -70,6 +71,9 @@ class EntryMaker:
             entry.decision, entry.reasons, entry.origin = row, (), origin
         for row, reasons in decision.reasons.items():
             entries[row].reasons = reasons
-        if self._priced and decision.scored:
+        if scored := decision.scored:
             for row in (decision.outcomes | decision.flagged).nonzero()[0].tolist():
-                entries[row].worth = float(np.nan_to_num(abs(decision.scored.features[row, 0])))
+                entry, facts = entries[row], None if scored.facts is None else scored.facts[row]
+                entry.suspects = suspects(self._schema, entry.tokens, facts)
+                if self._schema.has_amount:
+                    entry.worth = float(np.nan_to_num(abs(scored.features[row, 0])))

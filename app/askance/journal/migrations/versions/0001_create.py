@@ -40,9 +40,11 @@ def upgrade() -> None:
         sa.Column("outcome", sa.SmallInteger, nullable=False),
         sa.Column("flagged", sa.Boolean, nullable=False),
         sa.Column("case_key", sa.BigInteger, nullable=False),
+        sa.Column("payer_key", sa.BigInteger),
         sa.Column("worth", sa.Double, nullable=False),
         sa.Column("open", sa.Boolean, nullable=False),
-        sa.Index("askance_flags_by_case", "open", "case_key"),
+        sa.Index("askance_flags_by_case", "open", "case_key", "worth", "decided_at", "outcome"),
+        sa.Index("askance_flags_by_payer", "payer_key"),
     )
     op.create_table(
         "askance_labels",

@@ -1,201 +1,181 @@
-"""Each route on one worker and one core, beside FastAPI + coniferest. Needs Linux and wrk.
+"""Each route on one core, beside its peers. Needs Linux, two cores and wrk.
 
-Askance runs as in production: API keys, attributions, metrics and drift all on. The load generator,
-and Redis, share a second core. Throughput is the best of three runs that alternate with the peer's.
-Latency at a fixed rate is the middle of seven runs.
+All of a service's processes share one core, and it runs with API keys, attributions and metrics.
+The load generator, Redis and PostgreSQL share a second. "Everything on" is two entities, ids, the
+journal, a model that learned from labels, and ten rules.
 """
 
 import argparse
-import json
 import os
-import subprocess
-import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import httpx
-import polars as pl
+from tempfile import TemporaryDirectory, mkdtemp
 
 import askance
-from harness import duration, one_thread, print_table
-from load import KEY, at_fixed_rate, flat_out
-from servers import HOST, Process, Redis, Server, until
-from workloads import CARD_ROLES, card_payments, numbers
+from askance.engine.live.administration import Administration
+from askance.journal.database import Journal
+from harness import one_thread
+from load import KEY, Traffic, templates
+from peers import MLServer, Script
+from races import CLIENT_CORE, Entrant, latencies, on_server_core, race
+from servers import Postgresql, Process, Redis, Server
+from workloads import card_model, card_rules, later_payments, numbers
 
-SECONDS, CONNECTIONS, FIXED_RATE, BATCH_ROWS = 2, 32, 5000, 1000
-SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
-_TRAIN_FOREST = """
-import joblib, numpy, sklearn.ensemble as e
-rows = numpy.random.default_rng(0).normal(size=(9000, 30))
-joblib.dump(e.IsolationForest().fit(rows), "m.joblib")
-"""
+BATCH_ROWS, BATCH, INFER = 1000, "/v1/score/batch", "/v2/models/model/infer"
 
 
-class Script(Process):
-    """A server in this folder, which takes its port and the number of features."""
-
-    def __init__(self, folder: Path, name: str, features: int) -> None:
-        super().__init__(folder / name)
-        self._script, self._features = Path(__file__).with_name(f"{name}.py"), features
-
-    def command(self) -> Sequence[object]:
-        return [sys.executable, self._script, self.port, self._features]
+@cache
+def card_templates(*, tensors: bool = False) -> list[str]:
+    return templates(later_payments(100_000), tensors=tensors)
 
 
-class MLServer(Process):
-    """It pins older libraries, so it lives in an environment of its own."""
+class Stage(ExitStack):
+    """Starts one table's servers, and stops them on leaving."""
 
-    def __init__(self, folder: Path, environment: Path) -> None:
-        super().__init__(folder)
-        self._programs = environment.absolute() / "bin"
-        subprocess.run([self._programs / "python", "-c", _TRAIN_FOREST], cwd=folder, check=True)
-        model = {"name": "model", "implementation": "mlserver_sklearn.SKLearnModel"}
-        settings = {"host": HOST, "http_port": self.port, "grpc_port": 0, "metrics_port": 0}
-        settings |= {"parallel_workers": 0, "debug": False}
-        (folder / "model-settings.json").write_text(
-            json.dumps(model | {"parameters": {"uri": "m.joblib"}})
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        super().__init__()
+        self.options, self._scratch = options, scratch
+        self.timing, self.models = (options.seconds, options.rounds), options.folder or scratch
+
+    def folder(self) -> Path:
+        return Path(mkdtemp(dir=self._scratch))
+
+    def start(self, server: Process) -> Process:
+        return self.enter_context(on_server_core(server))
+
+    def cards(
+        self,
+        name: str,
+        /,
+        *,
+        labels: bool = True,
+        rules: int = 10,
+        listed: int = 0,
+        **options: object,
+    ) -> Entrant:
+        path, folder = self.models / f"{'' if labels else 'un'}labelled.askance", self.folder()
+        model = card_model(path, labels=labels)
+        if rules:
+            options["policy"] = folder / "policy.toml"
+            (folder / "policy.toml").write_text(card_rules(rules))
+        server = Server(folder, path, api_keys=[KEY], name="model", **options)
+        if listed:  # of which fifty are in the traffic
+            with closing(Journal(server.journal, model.key)) as journal:
+                live, keys = Administration(model, journal), range(0, 100 * listed, 100)
+                given = ({"entity": "customer", "key": key, "list": "block"} for key in keys)
+                live.set_lists([*map(live.read_listing, given)], "benchmark")
+        return Entrant(name, self.start(server), Traffic(card_templates()))
+
+    def shared(self) -> Entrant:
+        redis = self.enter_context(Redis(self.folder()))
+        journal = self.enter_context(Postgresql(self.folder())).new_database()
+        return self.cards("Everything on, Redis and PostgreSQL", state=redis.url, journal=journal)
+
+    def stateless(self, features: int) -> Entrant:
+        rows, path = numbers(104_000, features), self.models / f"numbers-{features}.askance"
+        if not path.exists():
+            askance.train(rows.head(-4000)).save(path)
+        server = self.start(Server(self.folder(), path, api_keys=[KEY], name="model"))
+        return Entrant("Stateless", server, Traffic(templates(rows.tail(4000))))
+
+    def stateless_peer(self, features: int = 30) -> Entrant:
+        server = self.start(Script(self.folder(), "peer_service", features))
+        return Entrant("FastAPI + coniferest", server, Traffic(templates(numbers(4000, features))))
+
+    def full_peer(self) -> Entrant:
+        redis = self.enter_context(Redis(self.folder()))
+        server = self.start(Script(self.folder(), "peer_full_service", redis.port))
+        return Entrant("FastAPI + Redis + LightGBM + log", server, Traffic(card_templates()))
+
+    def peers(self, *makers: Callable[[], Entrant]) -> list[Entrant]:
+        return [] if self.options.alone else [make() for make in makers]
+
+
+def in_batches(entrant: Entrant) -> Entrant:
+    return Entrant(f"{entrant.name}, {BATCH}", entrant.server, entrant.traffic, BATCH, BATCH_ROWS)
+
+
+def everything(stage: Stage) -> None:
+    ours = stage.cards("Everything on")
+    race("/v1/score", [ours, *stage.peers(stage.stateless_peer, stage.full_peer)], *stage.timing)
+
+
+def shared(stage: Stage) -> None:
+    race("/v1/score, as replicas", [stage.shared(), *stage.peers(stage.full_peer)], *stage.timing)
+
+
+def batch(stage: Stage) -> None:
+    ours = [stage.cards("Everything on"), *stage.peers(stage.shared)]
+    race(f"Batches of {BATCH_ROWS:,}", [*map(in_batches, ours)], *stage.timing)
+
+
+def infer(stage: Stage) -> None:
+    ours = stage.cards("Everything on")
+    ours.path, ours.traffic = INFER, Traffic(card_templates(tensors=True))
+    race("/v2 infer, one row", [ours, *stage.peers(stage.stateless_peer)], *stage.timing)
+
+
+def latency(stage: Stage) -> None:
+    def idle() -> Entrant:
+        server = stage.start(Script(stage.folder(), "idle_service"))
+        return Entrant("A server that does nothing", server, Traffic(card_templates()))
+
+    others = stage.peers(stage.shared, lambda: stage.stateless(30), stage.stateless_peer, idle)
+    latencies("/v1/score", [stage.cards("Everything on"), *others], *stage.timing)
+
+
+def journal(stage: Stage) -> None:
+    on = stage.cards("Journal on", labels=False, rules=0)
+    off = stage.peers(lambda: stage.cards("Journal off", labels=False, rules=0, journal="off"))
+    race("/v1/score, two entities and ids", [on, *off], *stage.timing)
+
+
+def policy(stage: Stage) -> None:
+    on = stage.cards("50 rules, 100,000 listed", rules=50, listed=100_000)
+    off = stage.peers(lambda: stage.cards("Neither", rules=0))
+    race("/v1/score, rules and lists", [on, *off], *stage.timing)
+
+
+def stateless(stage: Stage) -> None:
+    for features in map(int, stage.options.features.split(",")):
+        ours, tensors = (
+            stage.stateless(features),
+            templates(numbers(104_000, features).tail(4000), tensors=True),
         )
-        (folder / "settings.json").write_text(json.dumps(settings))
-
-    def command(self) -> Sequence[object]:
-        return [self._programs / "mlserver", "start", self.folder]
-
-
-def pin(server: Process) -> None:
-    for thread in Path(f"/proc/{server.pid}/task").iterdir():
-        os.sched_setaffinity(int(thread.name), {SERVER_CORE})
+        entrants = [ours, in_batches(ours), Entrant("/v2", ours.server, Traffic(tensors), INFER)]
+        if stage.options.mlserver and features == 30:
+            server = stage.start(MLServer(stage.folder(), stage.options.mlserver))
+            entrants.append(Entrant("MLServer + scikit-learn", server, Traffic(tensors), INFER))
+        entrants += stage.peers(lambda own=features: stage.stateless_peer(own))
+        race(f"Stateless, {features} features", entrants, *stage.timing)
+        stage.close()
 
 
-def compared(
-    name: str,
-    server: Process,
-    path: str,
-    bodies: list[str],
-    peer: tuple[Process, list[str]],
-    rows: int = 1,
-) -> list[object]:
-    pin(server)
-    ours, theirs = [], []
-    for _ in range(3):
-        ours.append(
-            flat_out(server, path, bodies, CONNECTIONS if rows == 1 else 2, SECONDS).rate * rows
-        )
-        theirs.append(flat_out(peer[0], "/v1/score", peer[1], CONNECTIONS, SECONDS).rate)
-    alone = flat_out(server, path, bodies, 1, SECONDS)
-    ratio = f"{max(ours) / max(theirs):.2f}x"
-    return [
-        name,
-        f"{max(ours):,.0f}",
-        f"{max(theirs):,.0f}",
-        ratio,
-        duration(alone.median),
-        duration(alone.p99),
-    ]
-
-
-def batches(bodies: list[str]) -> list[str]:
-    return [
-        f"[{','.join(bodies[at : at + BATCH_ROWS])}]" for at in range(0, len(bodies), BATCH_ROWS)
-    ]
-
-
-def tensors(rows: pl.DataFrame) -> list[str]:
-    tensor = {"name": "input", "datatype": "FP64", "shape": [1, rows.width]}
-    return [json.dumps({"inputs": [tensor | {"data": row}]}) for row in rows.rows()]
-
-
-def measure(
-    folder: Path, features: int, mlserver: Path | None, steady: list[list[object]]
-) -> Iterator[list[object]]:
-    def serving(name: str, **options: object) -> Server:
-        return Server(folder / name, folder / "model.askance", api_keys=[KEY], **options)
-
-    def steadily(name: str, server: Process, bodies: list[str]) -> None:
-        runs = [at_fixed_rate(server, "/v1/score", bodies, FIXED_RATE, SECONDS) for _ in range(7)]
-        rate, median, p99 = sorted(runs, key=lambda run: run.p99)[3]
-        steady.append(
-            [f"{name}, {features} features", f"{rate:,.0f}", duration(median), duration(p99)]
-        )
-
-    rows = numbers(104_000, features)
-    askance.train(rows.head(-4000)).save(folder / "model.askance")
-    bodies = [json.dumps(row) for row in rows.tail(4000).to_dicts()]
-    with Script(folder, "peer_service", features) as rival:
-        pin(rival)
-        peer = rival, bodies
-        with serving("plain") as server:
-            yield compared("/v1/score", server, "/v1/score", bodies, peer)
-            steadily("Askance", server, bodies)
-            with Script(folder, "idle_service", features) as idle:
-                pin(idle)
-                steadily("A server that does nothing", idle, bodies)
-            steadily("FastAPI + coniferest", rival, bodies)
-            yield compared(
-                "/v1/score/batch", server, "/v1/score/batch", batches(bodies), peer, BATCH_ROWS
-            )
-            yield compared(
-                "/v2 infer", server, "/v2/models/model/infer", tensors(rows.tail(4000)), peer
-            )
-        if features != 30:
-            return
-        if mlserver:
-            with MLServer(folder / "mlserver", mlserver) as server:
-                until(
-                    lambda: (
-                        httpx.get(f"http://{HOST}:{server.port}/v2/models/model/ready").is_success
-                    )
-                )
-                yield compared(
-                    "MLServer + scikit-learn",
-                    server,
-                    "/v2/models/model/infer",
-                    tensors(rows.tail(99)),
-                    peer,
-                )
-
-        payments = card_payments(720_000, time.time())
-        askance.train(payments, **CARD_ROLES).save(folder / "model.askance")
-        # Each request has a new id, and no time, which means now.
-        bodies = [
-            json.dumps({"id": "@", **row})
-            for row in payments.tail(40_000).drop("id", "time").to_dicts()
-        ]
-        with Redis(folder / "redis") as redis:
-            for name, options in (("embedded", {}), ("Redis", {"state": redis.url})):
-                with serving(name, **options) as server:
-                    yield compared(f"/v1/score, history, {name}", server, "/v1/score", bodies, peer)
-                    steadily(f"Askance, history, {name}", server, bodies)
-                    yield compared(
-                        f"/v1/score/batch, history, {name}",
-                        server,
-                        "/v1/score/batch",
-                        batches(bodies),
-                        peer,
-                        BATCH_ROWS,
-                    )
-                    if degraded := server.metric("degraded_total"):
-                        print(f"{degraded:.0f} answers were degraded", file=sys.stderr)
+TABLES = {
+    table.__name__: table
+    for table in (everything, shared, batch, infer, latency, journal, policy, stateless)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--features", default="5,30,300")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--seconds", type=int, default=4, help="of each run")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="without what it is compared with")
+    parser.add_argument("--folder", type=Path, help="keeps the trained models for reuse")
+    parser.add_argument("--features", default="30", help="of the stateless models: 5,30,300")
     parser.add_argument("--mlserver", type=Path, help="a virtual environment with mlserver-sklearn")
     options = parser.parse_args()
+    options.folder = options.folder and options.folder.absolute()
     one_thread()
-    os.environ.setdefault("ASKANCE_SECRET", "for this benchmark only")
     os.sched_setaffinity(0, {CLIENT_CORE})
-    steady: list[list[object]] = []
-    for features in map(int, options.features.split(",")):
-        with TemporaryDirectory() as folder:
-            print_table(
-                f"HTTP, {features} features",
-                ["Route", "Rows/s", "Peer, requests/s", "Ratio", "One connection, p50", "p99"],
-                measure(Path(folder), features, options.mlserver, steady),
-            )
-    print_table(f"At {FIXED_RATE:,} requests/s", ["Service", "Achieved", "p50", "p99"], steady)
+    with TemporaryDirectory() as scratch:
+        for name in options.only:
+            with Stage(options, Path(scratch)) as stage:
+                TABLES[name](stage)
 
 
 if __name__ == "__main__":

@@ -78,16 +78,19 @@ class Process:
     def log(self) -> str:
         return self._log.read_text()
 
-    def start(self) -> None:
+    def spawn(self, command: list[str]) -> Any:
         with self._log.open("ab") as log:
-            self._process = process = subprocess.Popen(
-                [str(part) for part in self.command()],
+            return subprocess.Popen(
+                command,
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
                 env=self._environment,
                 start_new_session=True,
             )
+
+    def start(self) -> None:
+        self._process = process = self.spawn([str(part) for part in self.command()])
         until(lambda: process.poll() is not None or self.ready(), START_SECONDS)
         if process.returncode is not None:
             raise StartError(self.log)
@@ -290,18 +293,24 @@ class Server(Process):
 
     def entered(self, model: Model, payment: dict[str, Any]) -> int:
         """How many payments the store has counted for this one's first entity, beyond training."""
+        return self.counted(model, model.decoder.row(payment).tokens[:1])[0]
+
+    def counted(self, model: Model, tokens: Sequence[int]) -> list[int]:
         assert model.history
-        token = model.decoder.row(payment).tokens[0]
-        key = token.to_bytes(8)
+        keys = [token.to_bytes(8) for token in tokens]
         if "://" in self.state:
             with redis.Redis.from_url(escaped(self.state)) as client:
-                sealed = client.hget(shared.HASH, shared.PREFIXES.records + key)
+                sealed = client.hmget(shared.HASH, [shared.PREFIXES.records + key for key in keys])
         else:
             with lmdb.open(self.state, readonly=True, max_dbs=4) as env, env.begin() as txn:
-                sealed = txn.get(key, db=env.open_db(b"records", txn, create=False))
-        (stored,) = opened([key], [sealed])
-        seeded = model.history.seed.get(token)
-        return int(unpack(stored or seeded)["lifetime"] - unpack(seeded)["lifetime"])
+                table = env.open_db(b"records", txn, create=False)
+                sealed = [txn.get(key, db=table) for key in keys]
+        return [
+            int(unpack(stored or seeded)["lifetime"] - unpack(seeded)["lifetime"])
+            for stored, seeded in zip(
+                opened(keys, sealed), map(model.history.seed.get, tokens), strict=True
+            )
+        ]
 
     def children(self, kind: str = "") -> list[int]:
         """`kind` is worker, keeper or writer."""

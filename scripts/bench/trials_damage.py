@@ -1,0 +1,230 @@
+"""Trials in which the disk fills, rots or loses power."""
+
+import asyncio
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+
+import orjson
+
+from askance.errors import AskanceError
+from servers import Server, StartError, until
+from trials_bench import Bench, Figure, settle, some, zero
+from trials_clients import Load, Payment
+
+PAGE = 4096
+Files = dict[Path, bytes]
+
+
+def send(server: Server, payments: list[Payment]) -> list[tuple[Payment, bytes]]:
+    answers = server.http.post("/v1/score/batch", json=payments).raise_for_status().json()
+    return list(zip(payments, map(orjson.dumps, answers["results"]), strict=True))
+
+
+def files_of(server: Server) -> Files:
+    found = (path for path in Path(server.state).rglob("*") if path.is_file())
+    return {path.relative_to(server.state): path.read_bytes() for path in found}
+
+
+def put(server: Server, files: Files) -> None:
+    for name, content in files.items():
+        (path := server.state / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+async def full_disk(bench: Bench) -> list[Figure]:
+    """The disk is full at the first start, fills under load, and is full at a restart."""
+    disk, load, refusals = bench.folder(), Load(bench.stream(), pause=0.005), []
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", disk], check=True)
+    bench.servers.callback(subprocess.run, ["umount", "--lazy", disk])
+    server = bench.servers.enter_context(closing(bench.server(workers=2, state=disk / "state")))
+
+    def fill() -> None:
+        with suppress(OSError), (disk / "ballast").open("ab", 0) as file:
+            while True:
+                file.write(bytes(2**20))
+
+    def start_when_full() -> None:
+        fill()
+        before = len(server.log) if refusals else 0
+        try:
+            server.start()
+        except StartError as error:
+            refusals.append(str(error)[before:])
+        (disk / "ballast").unlink()
+        server.kill()
+        server.start()
+
+    start_when_full()
+    async with load.on([server], 8):
+        await load.more(2000)
+        for _ in range(10 * bench.scaled(15, 5)):  # also whatever the service frees
+            await asyncio.to_thread(fill)
+            await asyncio.sleep(0.1)
+        held, died = server.metric("outbox_held"), server.metric("worker_restarts_total")
+        (disk / "ballast").unlink()
+        await load.more(2000)
+    settle(server)
+    server.stop()
+    start_when_full()
+    clear = sum("No space left" in text and "Traceback" not in text for text in refusals)
+    return [
+        Figure("of two starts, refused with the cause named", clear, clear == 2),
+        Figure("payments answered", load.answered),
+        zero("failed requests", load.failed),
+        zero("processes that died", died),
+        some("outbox_held, for the alert", held),
+        *bench.audit(server, load.received).figures(),
+    ]
+
+
+async def flipped_bits(bench: Bench) -> list[Figure]:
+    """One bit flipped in the files of a killed service: history, the journal or the outbox."""
+    payments = bench.stream()
+    with bench.server() as server:
+        received = send(server, first := list(islice(payments, 1500)))
+        settle(server)
+        server.stop()
+        server.start()
+        os.kill(server.children("writer")[0], signal.SIGSTOP)
+        for _ in range(10):
+            received += send(server, list(islice(payments, 30)))
+        server.kill()
+        files = files_of(server)
+    # They meet every record, since damage to one is found when it is next read.
+    met = {(name, one[name]): one for one, _ in received for name in ("card", "merchant")}
+    probes = [one | {"id": f"probe-{at}"} for at, one in enumerate(met.values())]
+    (outbox, *_) = (name for name in files if name.parent.name == "outbox" and name.suffix)
+    targets = [*[Path("data.mdb")] * 6, *[Path("journal.sqlite")] * 3, outbox]
+
+    def flip(seed: int) -> str:
+        rng, name = random.Random(seed), targets[seed % len(targets)]
+        content = bytearray(files[name])
+        # Never in the zeros that pad a page, where it would mostly do nothing.
+        while not any(content[(at := rng.randrange(len(content))) : at + 8]):
+            pass
+        content[at] ^= 1 << rng.randrange(8)
+        with closing(bench.server()) as victim:
+            put(victim, files | {name: bytes(content)})
+            try:
+                victim.start()
+                every = received + send(victim, probes)
+                settle(victim, 30)
+                again = [body for _, body in send(victim, first)]
+                changed = again != [body for _, body in received[: len(first)]]
+                wrong = changed or any(bench.audit(victim, every))
+            except StartError:
+                return f"{name.suffix}: DID NOT START"
+            except (TimeoutError, AskanceError):
+                wrong = True
+            told = "damaged" in victim.log or victim.metric("journal_down")
+        if not wrong:
+            shutil.rmtree(victim.folder)
+            return f"{name.suffix}: {'mended' if told else 'harmless'}"
+        return f"{name.suffix}: {'a loss, reported' if told else 'A SILENT LOSS'}"
+
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = Counter(pool.map(flip, range(bench.scaled(200, 10))))
+    failing = "DID NOT START", "A SILENT LOSS", ".mdb: a loss, reported"
+    return [Figure(name, n, not name.endswith(failing)) for name, n in sorted(outcomes.items())]
+
+
+def after_power_cut(states: list[Files], rng: random.Random) -> Files:
+    """The first state is on the disk. Each page written since is there as at any later one, or not
+    at all. SQLite syncs each commit, so its files stay as they last were."""
+    left, weights = {}, rng.choice([(1, 1, 1), (1, 0, 0), (1, 1, 50), (50, 1, 1)])
+    for name in {name: None for state in states for name in state}:
+        versions = [state.get(name, b"") for state in states]
+        if "sqlite" in name.name or not versions[-1]:
+            left |= {name: versions[-1]} if name in states[-1] else {}
+            continue
+        size = rng.choice([len(versions[0]), len(versions[-1]), len(versions[-1])])
+        pages = (
+            (rng.choices(versions, weights)[0][at : at + PAGE] or b"").ljust(PAGE, b"\0")
+            for at in range(0, size, PAGE)
+        )
+        left[name] = b"".join(pages)[:size]
+    return left
+
+
+async def power_cuts(bench: Bench) -> list[Figure]:
+    """Under load, pages written since the last sync are dropped or reordered."""
+    load, rng, cuts = Load(bench.stream(), pause=0.005), random.Random(0), bench.scaled(20, 2)
+    exposed, resets = list[tuple[Payment, bytes]](), 0.0
+
+    def snapshot() -> Files:
+        os.killpg(server.pid, signal.SIGSTOP)
+        for pid in server.children():
+            until(lambda own=pid: ") T " in Path(f"/proc/{own}/stat").read_text())
+        return files_of(server)
+
+    with bench.server(workers=2) as server:
+        async with load.on([server], 8):
+            for _ in range(cuts):
+                await load.more(rng.randrange(300, 1500))
+                synced, states = load.answered, [snapshot()]
+                for _ in range(2):
+                    os.killpg(server.pid, signal.SIGCONT)
+                    await asyncio.sleep(rng.uniform(0.02, 0.5))
+                    states.append(snapshot())
+                await asyncio.to_thread(server.kill)
+                exposed += load.received[synced:]
+                put(server, after_power_cut(states, rng))
+                await asyncio.to_thread(server.start)
+                resets += await asyncio.to_thread(server.metric, "store_resets_total")
+        settle(server)
+        recorded = bench.recorded(server)
+        lost = {sent["id"] for sent, _ in exposed if not recorded.get(str(sent["id"]))}
+        kept = bench.audit(server, [pair for pair in load.received if pair[0]["id"] not in lost])
+        # History may have kept a payment that the outbox lost, but holds none that was never sent.
+        audit = kept._replace(overcounted=bench.audit(server, load.received).overcounted)
+    return [
+        Figure("cuts", cuts),
+        Figure("after which history was rebuilt", resets),
+        Figure("payments answered", load.answered),
+        Figure(f"of the {len(exposed):,} since a last sync, lost", len(lost)),
+        *audit.figures(),
+    ]
+
+
+async def rebuilds(bench: Bench) -> list[Figure]:
+    """History is deleted, and the next 1,000 answers compared with a service that kept it."""
+    payments, figures = bench.stream(), []
+    past, coming = list(islice(payments, bench.scaled(20_000))), list(islice(payments, 1000))
+    labels = [{"id": one["id"], "label": at % 3 > 0} for at, one in enumerate(past[::40])]
+
+    def answers(lose: str = "", **places: str) -> list[tuple[Payment, bytes]]:
+        with bench.server(**places) as server:
+            for start in range(0, len(past), 100):
+                send(server, past[start : start + 100])
+            server.http.post("/v1/labels", json=labels).raise_for_status()
+            settle(server)
+            time.sleep(2)  # labels are applied within this
+            if lose == "stopped":
+                server.stop()
+            if lose:
+                redis.call("FLUSHALL") if places else Path(server.state, "data.mdb").unlink()
+            if lose == "stopped":
+                server.start()
+            elif lose:
+                until(lambda: server.metric("store_resets_total"))
+                time.sleep(1)
+            settle(server)
+            return send(server, coming)
+
+    expected, redis, database = answers(), bench.redis(), bench.postgresql()
+    for lose in ("stopped", "running"):
+        redis.call("FLUSHALL")
+        shared = {"state": redis.url, "journal": database.new_database()}
+        for name, places in (("embedded", {}), ("Redis", shared)):
+            wrong = sum(a != b for a, b in zip(answers(lose, **places), expected, strict=True))
+            figures.append(zero(f"answers that differ: {name}, deleted while {lose}", wrong))
+    return figures

@@ -99,6 +99,11 @@ class Trial:
         card = self.regular() if card is None else card
         return as_attack(self.town.payments(np.full(len(times), card), times))
 
+    def spree(self, times: np.ndarray) -> pl.DataFrame:
+        """Large amounts on fresh cards and devices, all over town."""
+        rows = self.town.as_strangers(self.town.payments(self.customers(len(times)), times))
+        return as_attack(rows, amount=self.rng.uniform(500, 1500, len(times)).round(2))
+
     def stolen(self, count: int) -> pl.DataFrame:
         """Lone payments of ten times a card's usual amount."""
         times = (self.end + self.rng.uniform(0, 2, count)) * DAY
@@ -152,8 +157,12 @@ def repeated_attacks(trial: Trial) -> Iterator[Result]:
         lambda times: trial.card_testing(times, merchant),
         lambda times: trial.one_device(times, merchant, "the attacker's"),
         trial.burst,
+        trial.spree,
     ]
-    attack, size = attacks[rng.integers(3)], int(len(trial.past) * trial.between(0.01, 0.1))
+    attack, size = (
+        attacks[rng.integers(len(attacks))],
+        int(len(trial.past) * trial.between(0.01, 0.1)),
+    )
     earlier = attack(trial.times(size, 2, 30, int(rng.integers(trial.end // 2, trial.end - 2))))
     model = trial.trained(pl.concat([trial.past, earlier]))
     later = trial.town.days(trial.end + 2, trial.end + 10)

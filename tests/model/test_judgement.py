@@ -11,7 +11,7 @@ from askance.features.batch import events_of
 from askance.features.from_table import TableDecoder
 from askance.history.seed import Replay
 from askance.tables.table import open_table
-from askance.training.simulation import simulate_payments
+from askance.training.simulation import simulate_payments, things_to_try
 from scenarios import SCENARIOS, STEADY, Trial, as_attack, share
 from traffic import DAY, ROLES, dated
 
@@ -104,3 +104,10 @@ def test_labelled_fraud_teaches_no_habit():
     (said,) = model.score(repeat)["reasons"]
     usual = past.filter(card=repeat["card"][0])["amount"].median()
     assert float(re.search(r"usual ([\d.]+)", said)[1]) == pytest.approx(usual, rel=0.15)
+
+
+def test_the_demos_payments_do_what_their_headings_say(card_model, cards):
+    for heading, run in things_to_try(cards[0], card_model).items():
+        flags = card_model.score(pl.DataFrame(run))["flagged"]
+        assert flags[-1] == (", flagged" in heading), heading
+        assert flags.any() == flags[-1]

@@ -7,6 +7,11 @@ import polars as pl
 import pytest
 
 import askance
+from askance.features.batch import events_of
+from askance.features.from_table import TableDecoder
+from askance.history.record import CROWD
+from askance.history.seed import Replay
+from askance.tables.table import open_table
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -44,3 +49,12 @@ def test_a_migrated_model_can_be_saved_again(tmp_path):
     askance.load(FORMAT_1 / "entities.askance").save(tmp_path / "again.askance")
     later = pl.read_parquet(FORMAT_1 / "later.parquet")
     assert askance.load(tmp_path / "again.askance").score(later).equals(rescored("entities")[0])
+
+
+def test_a_pace_beyond_what_format_1_could_count_is_no_excess():
+    model = askance.load(FORMAT_1 / "entities.askance")
+    later = pl.read_parquet(FORMAT_1 / "later.parquet").filter(merchant="shop-busy").head(1)
+    batch = next(TableDecoder(model.schema, model.key, open_table(later)).batches())[1]
+    facts = Replay(2, model.history.seed).observe(events_of(model.schema, batch, batch.times))
+    assert facts[0, 1]["habit"][CROWD] > 15
+    assert 0 < facts[0, 1]["habit"][2] < 3

@@ -44,17 +44,21 @@ def run(state: str | None, **serving: Any) -> None:
             )
         model.save(path)
         show(model)
-        ordinary, stolen, testing = map(json.dumps, things_to_try(payments, model))
+        runs = things_to_try(payments, model)
 
         def invite(url: str) -> None:
             key = ' -H "Authorization: Bearer $KEY"' if settings.api_keys else ""
             curl = f"curl -s {url.replace('0.0.0.0', '127.0.0.1')}/v1/score{key} -d"
-            say("\nAn ordinary payment:", style="bold")
-            say(f"{curl} '{ordinary}'")
-            say("\nA stolen card, flagged:", style="bold")
-            say(f"{curl} '{stolen}'")
-            say("\nA card-testing burst, flagged as it builds up:", style="bold")
-            say(f"for i in 1 2 3 4 5 6; do {curl} '{testing}'; echo; done")
+            for heading, run in runs.items():
+                say(f"\n{heading}:", style="bold")
+                say(_command(curl, run))
             say(f"\nThe API is described at {url}/docs. Ctrl-C stops the demo.")
 
         serve(settings, invite)
+
+
+def _command(curl: str, run: list[dict[str, Any]]) -> str:
+    if len(run) == 1:
+        return f"{curl} '{json.dumps(run[0])}'"
+    cards, body = " ".join(one["card"] for one in run), json.dumps(run[0] | {"card": "'$card'"})
+    return f"for card in {cards}; do {curl} '{body}'; echo; done"

@@ -41,7 +41,7 @@ _OF_ENTITIES = (
     Definition("spend_{}", "spend", "windows", "{at_least}{money} spent on {this} {span}", True),
     Definition("count", "lifetime", "", "{payments} on {this} so far"),
     Definition("age", "age", "", "{this} was first seen {ago}"),
-    Definition("gap", "gap", "", "another payment on {this} was made within {duration}"),
+    Definition("gap", "gap", "", "{nearest}"),
     Definition("usual_amount", "usual", "", "{this}'s usual amount is {money}", True),
     Definition("amount_ratio", "ratio", "", "{amount} is {factor} times {this}'s {usual}", True),
     Definition("amount_rank", "rank", "", "{amount} is {ranked} of {this}'s amounts", True),
@@ -106,10 +106,11 @@ def named_features(schema: Schema) -> dict[str, NamedFeature]:
     }
 
 
-@lru_cache(maxsize=8)
-def named_by_fact(schema: Schema) -> dict[tuple[str, int, int], NamedFeature]:
+@lru_cache(maxsize=2)
+def named_by_fact(population: Population) -> dict[tuple[str, int, int], NamedFeature]:
     return {
-        (each.definition.fact, each.entity, each.detail): each for each in _every_feature(schema)
+        (each.definition.fact, each.entity, each.detail): each
+        for each in _every_feature(population.schema)
     }
 
 

@@ -49,8 +49,17 @@ class _Phrases:
         return noun(field.columns[-1]) if field.role == "entity" else field.name
 
     def span(self) -> str:
-        same_day = self.schema.dates_only and WINDOWS[self.feature.detail] == DAY
-        return "on the same day" if same_day else f"in the last {_SPANS[self.feature.detail]}"
+        window = self.feature.detail
+        if self.schema.dates_only and WINDOWS[window] == DAY:
+            return "on the same day"
+        if self.past["late"] >> window & 1:
+            return f"within {('a ', 'an ', '', '', '')[window]}{_SPANS[window]} of this one"
+        return f"in the last {_SPANS[window]}"
+
+    def nearest(self) -> str:
+        if self.past["late"]:
+            return f"another payment on {self.this()} was {self.duration()} from this one"
+        return f"the previous payment on {self.this()} was {self.duration()} earlier"
 
     def number(self) -> str:
         return wording.number(round(self.value))
@@ -63,7 +72,7 @@ class _Phrases:
         return wording.factor(abs(self.spent) / float(self.past["usual"]) if ratio else self.value)
 
     def duration(self) -> str:
-        return wording.duration(max(self.value, 1))
+        return wording.duration(self.value)
 
     def ago(self) -> str:
         return f"{wording.duration(self.value)} earlier" if self.value else "just now"

@@ -144,7 +144,7 @@ class Case:
 
     def _named(self, feature: Feature, fact: str, detail: int = 0) -> str | None:
         schema = self.population.schema
-        named = named_by_fact(schema)[fact, feature.entity, detail]
+        named = named_by_fact(self.population)[fact, feature.entity, detail]
         value = self.facts[feature.entity][fact]
         value = value.item(detail) if value.ndim else value.item()
         return named_sentence(schema, named, value, self.facts, self._spent)

@@ -7,9 +7,10 @@ import numpy as np
 from askance.history.amounts import add_amount, bin_of, currency_place, key_of
 from askance.history.counterparts import CATEGORY
 from askance.history.packing import DamagedRecordError, compress
-from askance.history.peaks import PEAK_SCALE, day_row
+from askance.history.peaks import PEAK_SCALE, UNKNOWN_PEAK, day_row
 from askance.history.record import (
     CAPACITY,
+    CROWD,
     DAY,
     DAYS,
     EARLIEST,
@@ -46,6 +47,7 @@ _FORMAT_1 = np.dtype(
 _WORDS = _FORMAT_1.itemsize // 8
 _BITMAP_BYTES = -(-_WORDS // 64) * 8
 _SIZE = RECORD.itemsize
+_SATURATED = np.log1p(30)
 
 
 def record_from_format_1(stored: bytes) -> bytes:
@@ -79,12 +81,14 @@ def _converted(given: Array) -> Bytes:
             new.field, new.seen, new.novel = np.uint16(tag.field), tag.seen, tag.novel
             record.used[TAGS] += 1
     _carry_values(old, record, kept)
-    # Each earlier day gets the habit as its peak.
+    # Each earlier day gets the habit as its peak, unless the ring was too short to tell.
     for ago in range(min(old.days + 1, CAPACITY[DAYS])):
         peaks = record.days[day_row(record, (old.day - ago) * DAY)].peaks
         for measure in range(len(old.habit)):
             peak = old.habit[measure] if ago else np.log1p(np.float64(old.peak[measure]))
-            peaks[measure] = int(PEAK_SCALE * peak + 0.5)
+            peaks[measure] = int(PEAK_SCALE * peak + 0.5) if peak < _SATURATED else UNKNOWN_PEAK
+        if old.lifetime >= 30:
+            peaks[CROWD:] = UNKNOWN_PEAK
     return packed[: compress(records.view(np.uint8), packed)]
 
 

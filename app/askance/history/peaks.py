@@ -21,14 +21,15 @@ from askance.history.record import (
     FOLDED,
     FRAUDS,
     HOUR,
+    MEASURES,
     used_of,
 )
 from askance.history.stamps import find_day, since, spare_day, stamp
 from askance.kernels.arrays import Floats
 from askance.kernels.compiled import step
 
-# A peak is stored as this many times its log1p.
-PEAK_SCALE = 16
+# A peak is stored as this many times its log1p. With no day's peak known, nothing is an excess.
+PEAK_SCALE, UNKNOWN_PEAK = 16, 255
 # A crowd is strangers' payments in this clock hour and those beside it, within a doubling in size.
 CROWD_HOURS = 2
 # A day teaches nothing if known frauds make up this share of its own payments, or of its week's.
@@ -37,9 +38,11 @@ _UNSCALED = np.expm1(np.arange(256) / PEAK_SCALE)
 
 
 @step
-def read_habits(record: Any, facts: Any, time: float, size: int) -> None:
+def read_habits(record: Any, facts: Any, time: float, size: int, unknown: Floats) -> None:
     today, days, crowd = stamp(time, DAY), 0, CROWD + _crowd_class(size)
     labelled = record.used[FRAUDS] or record.used[FOLDED]
+    for measure in range(MEASURES):
+        unknown[measure] = 0
     for at in range(used_of(record, DAYS)):
         row = record.days[at]
         if row.day == today or (labelled and _tainted(record, row, time)):
@@ -48,9 +51,17 @@ def read_habits(record: Any, facts: Any, time: float, size: int) -> None:
         for measure in range(CROWD):
             facts.habit[measure] += row.peaks[measure]
         facts.habit[CROWD] += row.peaks[crowd]
+        if row.peaks[crowd] == UNKNOWN_PEAK:  # as it is whenever another is
+            for measure in range(CROWD):
+                unknown[measure] += row.peaks[measure] == UNKNOWN_PEAK
+            unknown[CROWD] += 1
     facts.days = days
-    for measure in range(CROWD + 1):
-        facts.habit[measure] /= PEAK_SCALE * max(days, 1)
+    for measure in range(MEASURES if days else 0):
+        if unknown[measure] < days:
+            facts.habit[measure] -= UNKNOWN_PEAK * unknown[measure]
+            facts.habit[measure] /= PEAK_SCALE * (days - unknown[measure])
+        else:
+            facts.habit[measure] = UNKNOWN_PEAK / PEAK_SCALE
 
 
 @step
@@ -102,7 +113,7 @@ def raise_peaks(
 @step
 def _raise(peaks: Any, measure: int, value: float) -> None:
     if value > _UNSCALED[peaks[measure]]:
-        peaks[measure] = min(int(PEAK_SCALE * np.log1p(value) + 0.5), 255)
+        peaks[measure] = min(int(PEAK_SCALE * np.log1p(value) + 0.5), UNKNOWN_PEAK - 1)
 
 
 @step

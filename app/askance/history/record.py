@@ -139,6 +139,7 @@ FACTS = np.dtype(
         ),  # another of its entities does not vouch for the payment, or it has none
         ("forgetful", "u1"),  # some tag values have been forgotten
         ("all_spend", "u1"),  # else `spend` is that of the ring alone
+        ("late", "u1"),  # a bit for each window that holds a payment dated after this one
         ("days", "u1"),  # how many `habit` is of
         ("recent_compared", "u1"),
         ("timed", "u1"),  # payments in the ring that are at least half a day away

@@ -125,7 +125,7 @@ def _observe(
             record, facts, time, amount, key, RING if held and own < 0 else own, work.scratch
         )
         read_hours(record, facts, time)
-        read_habits(record, facts, time, size)
+        read_habits(record, facts, time, size, work.scratch)
         for tag in range(len(events.tags)):
             facts.known_for[tag] = np.nan
             if tag != entity and places[tag] >= 0:

@@ -116,6 +116,7 @@ def read_windows(
         count = max(count, before + after + np.rint(behind + ahead))
         total = max(total, spend + in_cells)
         facts.counts[window], facts.spend[window] = count + 1, total + max(amount, 0.0)
+        facts.late |= (after + ahead >= 0.5) << window
         sides[window] = max(before + behind, after + ahead)
     facts.gap = gap if gap < np.inf else np.nan
     facts.age = max(time - first_time(record), 0.0)

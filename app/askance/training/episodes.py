@@ -1,4 +1,4 @@
-"""Episodes in the training data: many payments on one key, far beyond its other days.
+"""Episodes in the training data: many payments on one key, or in all, far beyond other days.
 
 Every real file holds a few attacks that nobody labelled. Fitted row by row they would pass for
 normal, and in calibration they would use up the review budget. So each counts as one row.
@@ -27,17 +27,19 @@ def repeats_in_episodes(schema: Schema, batch: Batch, flag_rate: float, notes: l
     """Which rows to leave out of fitting and calibration: all but one of each episode's."""
     rows = len(batch.times)
     least = max(_FEWEST_ROWS, _BUDGET_SHARE * flag_rate * rows)
-    found = sorted(_episodes(schema, batch, least), key=lambda episode: -len(episode[1]))
+    whole = len(schema.entities)
+    found = sorted(_episodes(schema, batch, least), key=lambda one: (one[0] == whole, -len(one[1])))
     inside, kept, told = np.zeros(rows, np.bool_), [], []
     for entity, members in found:
         added = members[~inside[members]]
         if not len(added) or inside.sum() + len(added) > _MOST_SHARE * rows:
             continue
         inside[added] = True
-        if 2 * len(added) > len(members):  # else it is a larger one, seen from another entity
+        if 2 * len(added) > len(members):  # else it is one already found, seen from another entity
             kept.append(added[len(added) // 2])
             day = datetime.fromtimestamp(batch.times[added].min(), UTC).date()
-            told.append(f"{len(added):,} on one {schema.entities[entity].name} from {day}")
+            names = [f" on one {field.name}" for field in schema.entities]
+            told.append(f"{len(added):,}{[*names, ''][entity]} from {day}")
     if told:
         notes.append(
             f"{inside.sum():,} rows are in {len(told):,} episode{'s' * (len(told) > 1)} of unusual "
@@ -49,16 +51,17 @@ def repeats_in_episodes(schema: Schema, batch: Batch, flag_rate: float, notes: l
 
 
 def _episodes(schema: Schema, batch: Batch, least: float) -> Iterator[tuple[int, Ints]]:
-    """Each one's entity and rows."""
+    """Each one's entity and rows. One past the last entity is the traffic as a whole."""
     timed = np.flatnonzero(~np.isnan(batch.times))
-    if not schema.entities or not len(timed):
+    if not len(timed):
         return
     times, tokens = batch.times[timed], batch.tokens[timed, : len(schema.entities)]
     days = np.unique(times // DAY, return_inverse=True)[1]
-    one_off = np.column_stack([_on_one_day(column, days) for column in tokens.T])
-    for entity, keys in enumerate(tokens.T):
+    columns = [*tokens.T, np.full(len(times), PLACEHOLDER + 1, np.uint64)]
+    one_off = [*(_on_one_day(keys, days) for keys in tokens.T), np.zeros(len(times), np.bool_)]
+    for entity, keys in enumerate(columns):
         # At a busy venue, an attack may show only among payers who are never seen again.
-        strangers = np.delete(one_off, entity, axis=1).any(axis=1)
+        strangers = np.any([one_off[-1], *one_off[:entity], *one_off[entity + 1 :]], axis=0)
         for among in (strangers, True):
             for rows in _by_key(keys, np.flatnonzero((keys > PLACEHOLDER) & among), least):
                 wild = rows[_wild(times[rows], days[rows], days.max() + 1)]

@@ -14,6 +14,7 @@ _PRICE_LEVELS = np.array([1.0, 1.3, 0.8, 0.4, 1.6, 2.5])
 _POPULARITY = [0.35, 0.15, 0.2, 0.15, 0.1, 0.05]
 _COUNTRIES = np.array(["GB", "IE", "FR", "DE", "US", "BR"])
 _MERCHANTS, _FAVOURITES = 300, 8
+_RUN = 8
 _START = 1_767_225_600  # 2026-01-01
 
 
@@ -76,11 +77,26 @@ def simulate_payments(
     )
 
 
-def things_to_try(payments: pl.DataFrame, model: Model) -> list[dict[str, Any]]:
-    """On three cards: an ordinary payment, a stolen card's, and a tiny one to repeat."""
+def things_to_try(payments: pl.DataFrame, model: Model) -> dict[str, list[dict[str, Any]]]:
+    """Runs of payments for the day after, under headings that say what to expect.
+
+    Those of one run differ only in their card.
+    """
     latest = payments.tail(200).unique("card", maintain_order=True).drop("id", "fraud")
     next_day = latest.with_columns((pl.col("time") + timedelta(days=1)).dt.strftime("%FT%TZ"))
     calmest = sorted(next_day.to_dicts(), key=lambda payment: model.score_one(payment)["score"])
-    ordinary, stolen, testing = calmest[:3]
+    ordinary, stolen, burst, tested, *regulars = calmest
     abroad = {"merchant": "shop-new", "category": "electronics", "country": "BR", "amount": 1840.0}
-    return [ordinary, stolen | abroad, testing | {"amount": 1.0}]
+    sale = regulars[0]
+    regulars.sort(key=lambda payment: abs(payment["amount"] - sale["amount"]))
+    return {
+        "An ordinary payment": [ordinary],
+        "A stolen card, flagged": [stolen | abroad],
+        "A burst on one card, flagged as it builds up": [burst | {"amount": 1.0}] * _RUN,
+        "Card testing, each time on a fresh card, flagged as it builds up": [
+            tested | {"card": f"fresh-{card}", "amount": 1.0} for card in range(_RUN)
+        ],
+        "A rush of known customers at one shop, not flagged": [
+            sale | {"card": regular["card"]} for regular in regulars[:_RUN]
+        ],
+    }

@@ -1,9 +1,10 @@
 """The forms in which keys, ids and categories may be stored or shown."""
 
 import re
+from itertools import accumulate, takewhile
 
 _LONG_NUMBER = re.compile(r"\d(?:[ .-]?\d){11,}")
-_ISSUED = re.compile(r"(?<!\d)(?:(?:2[2-7]|[3-6]\d)(?:[ .-]?\d){12,17}|4\d{12})(?!\d)")
+_ISSUED = re.compile(r"(?:2[2-7]|[3-6]\d)\d{12,17}|4\d{12}").fullmatch
 # A UUID or a hash holds a run like a card number's now and then, by chance.
 _HEXADECIMAL = re.compile(r"(?i)(?=.*[a-f])[0-9a-f-]{24,}").fullmatch
 _SHORTEST_CARD = 12
@@ -23,11 +24,27 @@ def without_long_numbers(text: str) -> str:
 
 def without_cards(identity: str) -> str:
     """For an id, which is often a long number: only one that could have been issued is masked."""
-    if len(identity) < _SHORTEST_CARD or not _ISSUED.search(identity) or _HEXADECIMAL(identity):
+    if (
+        len(identity) < _SHORTEST_CARD
+        or not _LONG_NUMBER.search(identity)
+        or _HEXADECIMAL(identity)
+    ):
         return identity
-    return _ISSUED.sub(lambda found: masked(found[0]) if _luhn(found[0]) else found[0], identity)
+    return _LONG_NUMBER.sub(lambda run: masked(run[0]) if _holds_card(run[0]) else run[0], identity)
+
+
+def _holds_card(run: str) -> bool:
+    """Whether some neighbouring groups of its digits are one."""
+    groups = re.findall(r"\d+", run)
+    for start in range(len(groups)):
+        for number in takewhile(
+            lambda digits: len(digits) < 20, accumulate(groups[start : start + 19])
+        ):
+            if _ISSUED(number) and _luhn(number):
+                return True
+    return False
 
 
 def _luhn(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
+    digits = [int(digit) for digit in reversed(number)]
     return not (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10

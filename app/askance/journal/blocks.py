@@ -13,7 +13,7 @@ import zstandard
 from askance.journal.database import Journal, signed
 from askance.journal.entries import Entries, Entry, Form, decoded, encoded, form_of, form_part
 from askance.journal.sealing import DamagedError
-from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, blocks, keys
+from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, about, blocks, keys
 
 log = logging.getLogger("askance")
 
@@ -52,6 +52,11 @@ class Block(NamedTuple):
 def id_number(key: bytes) -> int:
     """An entry's key as the tables hold it."""
     return int.from_bytes(key[:8], "little", signed=True)
+
+
+def id_numbers(entries: list[Entry]) -> list[int]:
+    numbers: list[int] = np.frombuffer(b"".join([e.key[:8] for e in entries]), "<i8").tolist()
+    return numbers
 
 
 def read(journal: Journal, connection: sql.Connection, query: sql.Select[Any]) -> list[Block]:
@@ -140,7 +145,10 @@ def end_position(journal: Journal) -> int:
     """Everything recorded so far lies before this, and everything recorded later does not."""
     last = sql.select(blocks.c.block, sql.func.length(blocks.c.ids)).order_by(blocks.c.block.desc())
     with journal.reading() as connection:
-        number, size = connection.execute(last.limit(1)).first() or (0, 0)
+        none_left = sql.select(about.c.next_block, sql.literal(0))
+        number, size = (
+            connection.execute(last.limit(1)).first() or connection.execute(none_left).one()
+        )
     return int(number * BLOCK_ROWS + size // 8)
 
 

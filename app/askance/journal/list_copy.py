@@ -32,8 +32,8 @@ class ListCopy:
         self._inode = self._offset = self._number = 0
         self._name, self._sound = b"", True
 
-    def news(self) -> News:
-        """The changes since the last call."""
+    def news(self, most: int = 0) -> News:
+        """The changes since the last call, or the first `most` of them."""
         with suppress(OSError), self._path.open("rb") as file:
             status = os.fstat(file.fileno())
             afresh = status.st_ino != self._inode or status.st_size < self._offset
@@ -41,7 +41,9 @@ class ListCopy:
                 self._inode, self._offset, self._number = status.st_ino, _NAME_BYTES, 0
                 self._name, self._sound = file.read(_NAME_BYTES), True
             file.seek(self._offset)
-            return News(afresh, list(self._parse(file.read())))
+            return News(
+                afresh, list(self._parse(file.read(-1 if afresh or not most else most * _SIZE)))
+            )
         return News(False, [])
 
     def refresh(self, journal: Journal) -> None:

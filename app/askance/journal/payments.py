@@ -57,7 +57,7 @@ def _payments(part: Entries, schema: Schema, given: list[labels.Label | None]) -
     outcomes = part.decision().outcomes if part.form.heading else np.zeros(len(part.rows))
     return Payments(
         part.batch(schema)._replace(times=part.times()),
-        np.frombuffer(b"".join([entry.key[:8] for entry in part.rows]), "<i8"),
+        np.array(blocks.id_numbers(part.rows)),
         outcomes == Outcome.DECLINE,
         np.array([bool(label.fraud) if label else np.nan for label in judged], float),
         np.array([label and label.known_at for label in judged], float),

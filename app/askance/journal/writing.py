@@ -9,7 +9,7 @@ import sqlalchemy as sql
 from askance.history.record import PLACEHOLDER
 from askance.history.store import RECEIPT_SECONDS
 from askance.journal import blocks, labels, lists, tables
-from askance.journal.blocks import Block, id_number
+from askance.journal.blocks import Block, id_number, id_numbers
 from askance.journal.database import Journal, signed, take_numbers
 from askance.journal.entries import ANSWERED, Entries, Entry
 from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS
@@ -19,13 +19,15 @@ from askance.model.decision import OUTCOME_NAMES, Decision
 _TOPPED_UP_TO = 32
 
 
-def record(journal: Journal, parts: Sequence[Entries]) -> int:
-    """The number of entries that were new."""
+def record(journal: Journal, parts: Sequence[Entries], absent_before: int | None = None) -> int:
+    """The number of entries that were new. The caller may know that none is before a position."""
     with journal.writing() as connection:
-        fresh = [part for part in _unrecorded(journal, connection, parts) if part.rows]
+        fresh = [
+            part for part in _unrecorded(journal, connection, parts, absent_before) if part.rows
+        ]
         placed: dict[int, int] = {}
         for part in fresh:
-            ids = np.frombuffer(b"".join([entry.key[:8] for entry in part.rows]), "<i8").tolist()
+            ids = id_numbers(part.rows)
             positions = _append(journal, connection, part, ids)
             placed.update(zip(ids, positions, strict=True))
             if part.form.heading:
@@ -37,24 +39,16 @@ def record(journal: Journal, parts: Sequence[Entries]) -> int:
 
 
 def _unrecorded(
-    journal: Journal, connection: sql.Connection, parts: Sequence[Entries]
+    journal: Journal,
+    connection: sql.Connection,
+    parts: Sequence[Entries],
+    absent_before: int | None,
 ) -> Iterator[Entries]:
     rows = [entry for part in parts for entry in part.rows]
     if not rows:
         return
     earliest = min([entry.decided_at for entry in rows])
-    answered = [entry for entry in rows if entry.origin == ANSWERED]
-    # History vouched that an answered payment was new, so only this very entry, or a retry's copy
-    # of it, can be here already. Either lies in a block that reaches its time.
-    recent = sql.select(tables.blocks.c.block, tables.blocks.c.ids).where(
-        tables.blocks.c.last_at >= min([entry.decided_at for entry in answered], default=0)
-    )
-    ids = np.frombuffer(b"".join([entry.key[:8] for entry in answered]), "<i8").tolist()
-    found = [*blocks.matching(connection, recent, ids).values()]
-    if doubtful := [id_number(entry.key) for entry in rows if entry.origin != ANSWERED]:
-        since = earliest - RECEIPT_SECONDS
-        found += blocks.positions_of(journal, connection, doubtful, since).values()
-    present = blocks.at(journal, connection, [position for one in found for position in one])
+    present = blocks.at(journal, connection, _positions(journal, connection, rows, absent_before))
     # Whether each has a decision: one that was only backfilled may still gain it.
     seen = {entry.key + entry.fingerprint: bool(entry.decision) for _, _, entry in present.values()}
     erased = lists.erasures(connection, since=earliest)
@@ -66,6 +60,27 @@ def _unrecorded(
                 seen[mark] = bool(entry.decision)
                 kept.append(entry)
         yield Entries(form, kept)
+
+
+def _positions(
+    journal: Journal, connection: sql.Connection, rows: list[Entry], absent_before: int | None
+) -> list[int]:
+    """Of the recorded entries that have these ones' keys."""
+    table, doubtful = tables.blocks, []
+    if absent_before is None:
+        # History vouched that an answered payment was new, so only this very entry, or a retry's
+        # copy of it, can be here already. Either lies in a block that reaches its time.
+        doubtful = [entry for entry in rows if entry.origin != ANSWERED]
+        rows = [entry for entry in rows if entry.origin == ANSWERED]
+        recent = table.c.last_at >= min([entry.decided_at for entry in rows], default=0)
+    else:
+        recent = table.c.block >= absent_before // BLOCK_ROWS
+    query = sql.select(table.c.block, table.c.ids).where(recent)
+    found = [*blocks.matching(connection, query, id_numbers(rows)).values()]
+    if doubtful:
+        since = min([entry.decided_at for entry in doubtful]) - RECEIPT_SECONDS
+        found += blocks.positions_of(journal, connection, id_numbers(doubtful), since).values()
+    return [position for positions in found for position in positions]
 
 
 def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: list[int]) -> range:

@@ -15,7 +15,6 @@ from askance.features.from_json import Row
 from askance.features.from_table import TableDecoder
 from askance.history.store import NOTHING, RECORD_SECONDS, Found, Tables, Writes
 from askance.journal import blocks, writing
-from askance.journal.blocks import id_number
 from askance.journal.database import Journal
 from askance.journal.entries import BACKFILLED, Entries, Entry, Form
 from askance.kernels.arrays import Array, Bools
@@ -52,7 +51,7 @@ class Backfill:
         erased = self._erased(batch) & ~untimed
         wanted = ~(untimed | erased)
         if journal:
-            ids = [id_number(entry.key) for entry in entries]
+            ids, checked_to = blocks.id_numbers(entries), blocks.end_position(journal)
             with journal.reading() as connection:
                 known = blocks.positions_of(journal, connection, ids)
             wanted &= np.array([number not in known for number in ids])
@@ -69,7 +68,7 @@ class Backfill:
             # History first: if this stops in between, its receipts tell the next run what is in.
             unanswered = await self._entering.payments(some, None if journal else RECORD_SECONDS)
             if journal:
-                writing.record(journal, [Entries(self._form, unanswered)])
+                writing.record(journal, [Entries(self._form, unanswered)], checked_to)
         added = self._entering.added - before
         counts.update(added=added, untimed=int(untimed.sum()), erased=int(erased.sum()))
         counts.update(held=int((~(untimed | erased)).sum()) - added)

@@ -6,6 +6,8 @@ from askance.journal.list_copy import ListCopy
 from askance.journal.lists import Listing
 from askance.policy.lists import ListName, Lists
 
+# Few enough not to hold a worker up for long.
+_AT_ONCE = 20_000
 _NAMES: dict[Listing, ListName] = {Listing.ALLOW: "allow", Listing.BLOCK: "block"}
 
 
@@ -18,7 +20,7 @@ class Listed:
     def refresh(self) -> None:
         if not self._copy:
             return
-        afresh, changes = self._copy.news()
+        afresh, changes = self._copy.news(_AT_ONCE)
         if afresh:
             self.lists.clear()
             self.erased.clear()

@@ -10,7 +10,16 @@ from askance.model.pipeline import Pipeline
 from askance.service import limits
 from askance.service.problems import Problem
 
-_OUTPUTS = {"score": "FP64", "p_value": "FP64", "flagged": "BOOL", "attributions": "FP64"}
+_OUTPUTS = {
+    "score": "FP64",
+    "p_value": "FP64",
+    "flagged": "BOOL",
+    "attributions": "FP64",
+    "outcome": "BYTES",
+    "rule": "BYTES",
+    "decision_id": "BYTES",
+    "fraud_probability": "FP64",
+}
 _DATATYPES = {"amount": "FP64", "number": "FP64", "boolean": "BOOL"}
 
 
@@ -23,6 +32,9 @@ class Layout:
         # As with the array that scikit-learn was given: the training file's order of columns.
         used = [told.column for told in model.provenance.roles if told.column in self.columns]
         self.matrix = used if len(schema.numeric) == len(schema.columns) else []
+        self.outputs = [
+            name for name in _OUTPUTS if name != "fraud_probability" or model.plain.odds
+        ]
         self._fields = {"fields": ",".join(schema.names)}
 
     def metadata(self, name: str) -> dict[str, Any]:
@@ -35,7 +47,7 @@ class Layout:
                 {"name": column, "datatype": types.get(column, "BYTES"), "shape": [-1]}
                 for column in self._schema.columns
             ],
-            "outputs": [self.output(output, -1) for output in _OUTPUTS],
+            "outputs": [self.output(output, -1) for output in self.outputs],
         }
 
     def output(self, name: str, rows: int) -> dict[str, Any]:
@@ -60,11 +72,12 @@ class Request:
         self._layout = layout
         inputs: Any = body.get("inputs") if isinstance(body, dict) else None
         _expect(inputs and isinstance(inputs, list), "the body needs a list of 'inputs'")
-        self._id, outputs = body.get("id"), body.get("outputs") or [{"name": n} for n in _OUTPUTS]
+        self._id, outputs = body.get("id"), body.get("outputs") or []
         _expect(self._id is None or isinstance(self._id, str), "'id' must be a string")
         _expect(isinstance(outputs, list), "'outputs' must be a list")
-        self._outputs = list(dict.fromkeys(map(_name, outputs)))
-        _expect(set(self._outputs) <= set(_OUTPUTS), f"the outputs are {', '.join(_OUTPUTS)}")
+        self._outputs = list(dict.fromkeys(map(_name, outputs))) or layout.outputs
+        if outputs and not set(self._outputs) <= set(layout.outputs):
+            raise Problem(400, f"the outputs are {', '.join(layout.outputs)}")
         self._names, self.rows, self._values = self._read(inputs)
         if self.rows > limits.BATCH_ROWS:
             raise Problem(413, f"a request may hold at most {limits.BATCH_ROWS:,} rows")
@@ -81,6 +94,8 @@ class Request:
             data = [answer[output] for answer in answers]
             if output == "attributions":
                 data = [*chain.from_iterable(map(dict.values, data))]
+            elif _OUTPUTS[output] == "BYTES":  # a tensor has no null
+                data = [text or "" for text in data]
             outputs.append({**self._layout.output(output, self.rows), "data": data})
         return {
             "model_name": name,

@@ -179,6 +179,10 @@ def score(
     labels: LabelsFile = None,
     label_delay: LabelDelay = None,
     policy: PolicyFile = None,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="local|ADDRESS", help="Use Dask; DATA and --out are folders of Parquet."),
+    ] = None,
     flag_rate: FlagRate = None,
     sheet: Sheet = None,
     date_order: Dates = None,
@@ -201,6 +205,7 @@ def score(
         label_delay=label_delay,
         flag_rate=flag_rate,
         policy=policy,
+        cluster=cluster,
         read=read,
     )
 

@@ -1,6 +1,9 @@
 """`askance score`."""
 
+import signal
+import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
@@ -8,7 +11,8 @@ import polars as pl
 from askance.cli.terminal import err, note, progress, require_separate, say
 from askance.engine.engine import Engine
 from askance.engine.model import load
-from askance.engine.scored_frames import scored_frames
+from askance.engine.scored_frames import counts_of, scored_frames
+from askance.errors import require
 from askance.model.decision import OUTCOME_NAMES
 from askance.policy.rules import load_policy
 from askance.tables.options import ReadOptions
@@ -27,7 +31,29 @@ def run(
     flag_rate: float | None,
     policy: Path | None,
     read: ReadOptions,
+    cluster: str | None = None,
 ) -> None:
+    if cluster is not None:
+        require(top is None, "--top does not work with --cluster; sort the parts by score instead")
+        require(find_spec("distributed"), "--cluster needs Dask: install askance[cluster]")
+        from askance.cluster.job import Inputs
+        from askance.cluster.scoring import parquet_files, score_on_cluster
+
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))  # so that it cleans up
+        files = parquet_files(data)
+        inputs = Inputs(model_path.absolute(), files, policy and policy.absolute(), flag_rate, read)
+        with progress() as report:
+            counts = score_on_cluster(
+                cluster,
+                inputs,
+                out,
+                labels=labels,
+                label_delay=label_delay,
+                note=note,
+                report=report,
+            )
+        _sum_up(counts, bool(policy), "them", out)
+        return
     check_output(out)
     require_separate(out, [*data, *filter(None, [labels])])
     model = load(model_path).with_flag_rate(flag_rate)
@@ -38,9 +64,7 @@ def run(
         table = open_table(data, read, model.provenance.read)
 
         def count(frame: pl.DataFrame) -> None:
-            counts.update(rows=len(frame), flagged=int(frame["flagged"].sum()))
-            if policy:
-                counts.update(dict(frame["outcome"].value_counts().rows()))
+            counts.update(counts_of(engine, frame))
             report("Scoring", counts["rows"] / max(table.rows, 1))
 
         frames = scored_frames(
@@ -57,6 +81,10 @@ def run(
         write_table(frames, out)
     for text in table.notes:
         note(text)
+    _sum_up(counts, bool(policy), kept, out)
+
+
+def _sum_up(counts: Counter[str], policy: bool, kept: str, out: Path) -> None:
     rows, flagged = counts["rows"], counts["flagged"]
     say(f"Scored {rows:,} rows and flagged {flagged:,} ({flagged / max(rows, 1):.2%}).", err)
     if policy:

@@ -9,6 +9,7 @@ from askance.engine.retries import FIELDS_BYTES, sort_out
 from askance.errors import AskanceError
 from askance.features.batch import Batch
 from askance.features.schema import Schema
+from askance.history.seed import NewDict
 from askance.kernels.arrays import Array, Ints
 
 IDS_AT_ONCE = 1_000_000
@@ -46,11 +47,12 @@ class RepeatedRows:
     Under an id that was only inferred, a row with other values is another payment.
     """
 
-    def __init__(self, schema: Schema, ids: Array, where: Callable[[int], str]) -> None:
+    def __init__(
+        self, schema: Schema, ids: Array, where: Callable[[int], str], new_dict: NewDict = dict
+    ) -> None:
         self.ids, self._name, self._where = ids, "+".join(schema.id_columns), where
         self._inferred = schema.id_inferred
-        self._known: dict[int, bytes] = {}
-        self._firsts: dict[int, int] = {}
+        self._known, self._firsts = new_dict(), new_dict()
 
     def sort_out(self, batch: Batch, ids: Array, positions: Ints) -> tuple[Ints, Ints]:
         """The rows that are first of a repeated id, and those that are retries."""
@@ -58,11 +60,11 @@ class RepeatedRows:
         keys = ids[rows].tolist()
         values = [bytes(FIELDS_BYTES) + b"".join(a[row].tobytes() for a in batch) for row in rows]
         found = sort_out([[key] for key in keys], values, self._known)
-        self._firsts.update((keys[at], int(positions[rows[at]])) for at in found.fresh)
+        self._firsts.update((keys[at], b"%d" % positions[rows[at]]) for at in found.fresh)
         for at in found.conflicts[: not self._inferred]:
             raise AskanceError(
                 f"{self._where(positions[rows[at]])} has the same {self._name} as "
-                f"{self._where(self._firsts[keys[at]])} but other values. An id must name one "
+                f"{self._where(int(self._firsts[keys[at]]))} but other values. An id must name one "
                 "transaction: correct the file, or train with columns joined (--id A+B) or "
                 "without --id"
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from askance.durations import seconds
-from askance.engine.labels import KNOWN_AT, read_labels
+from askance.engine.labels import KNOWN_AT, Labels, read_labels
 from askance.engine.row_labels import RowLabels, table_labels
 from askance.errors import require
 from askance.model.pipeline import Pipeline
@@ -21,9 +21,26 @@ def replayed_labels(
     read: ReadOptions | None,
     note: Callable[[str], None],
 ) -> RowLabels | None:
+    given, wait = labels_to_replay(model, source, delay, read, note)
+    if given is None:
+        return None
+    labels = table_labels(table, model.schema, model.key, None, given, wait)
+    for text in labels.reading_notes:
+        note(text)
+    return labels
+
+
+def labels_to_replay(
+    model: Pipeline,
+    source: Source | None,
+    delay: str | None,
+    read: ReadOptions | None,
+    note: Callable[[str], None],
+) -> tuple[Labels | None, float | None]:
+    """The labels, and the delay of those that have no time."""
     if source is None:
         require(delay is None, "--label-delay needs --labels")
-        return None
+        return None, None
     wait = model.label_delay if delay is None else seconds(delay, "--label-delay")
     given = read_labels(source, model.schema, read)
     require(
@@ -31,9 +48,6 @@ def replayed_labels(
         f"a replay must know when each label came: give the labels a column '{KNOWN_AT}', "
         "or add --label-delay",
     )
-    labels = table_labels(table, model.schema, model.key, None, given, wait)
-    for text in labels.reading_notes:
-        note(text)
     if not model.history:
         note("This model keeps no history, so labels change none of its scores.")
-    return labels
+    return given, wait

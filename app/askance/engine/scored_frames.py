@@ -1,5 +1,6 @@
 """A table's own columns with the results beside them, as `askance score` writes them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -18,7 +19,7 @@ _RESULTS = pl.Schema(
     {"score": pl.Float64, "p_value": pl.Float64, "flagged": pl.Boolean, "reasons": pl.String}
 )
 _POLICY_RESULTS = pl.Schema({"outcome": pl.String, "rule": pl.String})
-_POSITION = "position"
+POSITION = "position"
 
 
 def scored_frames(
@@ -39,11 +40,10 @@ def scored_frames(
     )
     for text in scoring.notes():
         note(text)
-    results: Iterator[pl.DataFrame] = scoring.map(_results)
+    results: Iterator[pl.DataFrame] = scoring.map(results_of)
     if not scoring.ordered:
-        results = iter([pl.concat(results).sort(_POSITION)])
-    schema = pl.Schema(_RESULTS | (_POLICY_RESULTS if engine.policy else {}))
-    frames = _beside_inputs(table, results, schema, scored)
+        results = iter([pl.concat(results).sort(POSITION)])
+    frames = beside_inputs(engine, table.chunks(), results, scored)
     if top is None:
         return (frame for _, frame in frames)
     decoder = TableDecoder(engine.model.schema, engine.model.key, table)
@@ -72,7 +72,7 @@ def _strangest(frames: Iterator[tuple[pl.Series, pl.DataFrame]], top: int) -> li
     return kept
 
 
-def _results(piece: Piece, decision: Decision) -> pl.DataFrame:
+def results_of(piece: Piece, decision: Decision) -> pl.DataFrame:
     reasons = pl.Series([""]).new_from_index(0, len(decision))
     if decision.reasons:
         texts = [" | ".join(one["text"] for one in found) for found in decision.reasons.values()]
@@ -84,23 +84,31 @@ def _results(piece: Piece, decision: Decision) -> pl.DataFrame:
     if decision.heading.policy:
         results["outcome"] = pl.Series(OUTCOME_NAMES).gather(decision.outcomes)
         results["rule"] = pl.Series([*decision.heading.rules, None]).gather(decision.rules)
-    return pl.DataFrame({**results, _POSITION: piece.positions})
+    return pl.DataFrame({**results, POSITION: piece.positions})
 
 
-def _beside_inputs(
-    table: Table,
+def counts_of(engine: Engine, frame: pl.DataFrame) -> Counter[str]:
+    """Of rows, flags and outcomes."""
+    outcomes = dict(frame["outcome"].value_counts().rows()) if engine.policy else {}
+    return Counter({"rows": len(frame), "flagged": int(frame["flagged"].sum()), **outcomes})
+
+
+def beside_inputs(
+    engine: Engine,
+    chunks: Iterable[Chunk],
     results: Iterator[pl.DataFrame],
-    schema: pl.Schema,
-    scored: Callable[[pl.DataFrame], None],
+    scored: Callable[[pl.DataFrame], None] = lambda _: None,
 ) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    """`schema` is that of the results where there are none."""
-    parts = chain((part.drop(_POSITION) for part in results), [pl.DataFrame(schema=schema)])
-    ready, renamed = next(parts), {}
-    for name in set(ready.columns) & set(table.columns):
-        renamed[name] = name
-        while renamed[name] in table.columns:
-            renamed[name] = f"input_{renamed[name]}"
-    for chunk in table.chunks():
+    """`results` are of the chunks' rows, in their order."""
+    none = pl.DataFrame(schema=_RESULTS | (_POLICY_RESULTS if engine.policy else {}))
+    parts = chain((part.drop(POSITION) for part in results), [none])
+    ready = next(parts)
+    for chunk in chunks:
+        renamed, columns = {}, set(chunk.frame.columns)
+        for name in columns.intersection(ready.columns):
+            renamed[name] = name
+            while renamed[name] in columns:
+                renamed[name] = f"input_{renamed[name]}"
         while len(ready) < len(chunk):
             ready = pl.concat([ready, next(parts)])
         frame = chunk.frame.rename(renamed).hstack(ready.head(len(chunk)))

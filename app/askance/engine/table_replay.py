@@ -6,11 +6,13 @@ import numpy as np
 
 from askance.engine.repeated_ids import RepeatedRows
 from askance.engine.row_labels import Verdicts
-from askance.features.batch import Batch, events_of
+from askance.features.batch import Batch, events_of, history_times
 from askance.features.schema import Schema
-from askance.history.record import Action, Events
-from askance.history.seed import Replay
+from askance.history.record import FACTS, Action, Events
+from askance.history.seed import NewDict, Replay, Sequel
 from askance.kernels.arrays import Array, Bools, Floats, Ints
+from askance.model.pipeline import Pipeline
+from askance.tables.table import Table
 
 
 def in_time_order(times: Floats, rows: int) -> Iterator[Ints]:
@@ -35,7 +37,7 @@ class LabelledReplay:
         self._actions[: len(undone)] = Action.UNMARK_FRAUD
         # Labels of payments already met, in order of arrival.
         self._waiting: list[Events] = []
-        self._due = np.empty(0)
+        self._due, self._changes = np.empty(0), np.empty(0, np.int64)
 
     def observe(
         self, batch: Batch, times: Floats, positions: Ints, wanted: Bools | None = None
@@ -65,21 +67,41 @@ class LabelledReplay:
         labels = payments.take(rows)
         labels = labels._replace(actions=self._actions[own], known_at=self._known_at[own])
         due = np.concatenate([self._due, self._arrivals[own]])
-        order = np.argsort(due, kind="stable")
-        self._waiting, self._due = [_joined([*self._waiting, labels]).take(order)], due[order]
+        changes = np.concatenate([self._changes, own])
+        order = np.lexsort((changes, due))  # so that ties do not depend on how rows are batched
+        self._waiting = [_joined([*self._waiting, labels]).take(order)]
+        self._due, self._changes = due[order], changes[order]
 
     def _arrived(self, count: int) -> Events:
         (waiting,), rows = self._waiting, np.arange(len(self._due))
         self._waiting, self._due = [waiting.take(rows[count:])], self._due[count:]
+        self._changes = self._changes[count:]
         return waiting.take(rows[:count])
 
 
 class TableReplay:
     """A row that repeats an id is a retry: it is counted once and sees what the first saw."""
 
-    def __init__(self, replay: LabelledReplay, repeated: RepeatedRows) -> None:
-        self._replay, self._repeated = replay, repeated
-        self._first_facts: dict[int, Array] = {}
+    def __init__(
+        self,
+        model: Pipeline,
+        table: Table,
+        warm: bool,
+        labels: Verdicts,
+        repeated: Array,
+        new_dict: NewDict = dict,
+    ) -> None:
+        """If `warm`, it goes on from the model's history. `repeated` are ids that recur."""
+        schema, entities = model.schema, len(model.schema.entities)
+        if warm and model.history:
+            (until,) = history_times(schema, np.array([model.provenance.last_time or 0.0]))
+            seed = model.history.seed
+            records: Replay = Sequel(entities, seed, until, schema.dates_only, new_dict)
+        else:
+            records = Replay(entities, None, new_dict)
+        self._replay = LabelledReplay(schema, records, labels)
+        self._repeated = RepeatedRows(schema, repeated, table.where, new_dict)
+        self._first_facts = new_dict()
 
     def observe(self, batch: Batch, ids: Array, positions: Ints) -> Array:
         firsts, retries = self._repeated.sort_out(batch, ids, positions)
@@ -87,9 +109,9 @@ class TableReplay:
         times[retries] = np.nan
         facts = self._replay.observe(batch, times, positions)
         for row in firsts:
-            self._first_facts[int(ids[row])] = facts[row].copy()
+            self._first_facts[int(ids[row])] = facts[row].tobytes()
         for row in retries:
-            facts[row] = self._first_facts[int(ids[row])]
+            facts[row] = np.frombuffer(self._first_facts[int(ids[row])], FACTS)
         return facts
 
 

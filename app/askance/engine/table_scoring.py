@@ -4,19 +4,20 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from askance.engine.engine import Engine
-from askance.engine.repeated_ids import RepeatedRows, repeated_among
+from askance.engine.repeated_ids import repeated_among
 from askance.engine.row_labels import RowLabels, Verdicts
-from askance.engine.table_replay import LabelledReplay, TableReplay, in_time_order
-from askance.features.batch import Batch, history_times
+from askance.engine.table_replay import TableReplay, in_time_order
+from askance.features.batch import Batch
 from askance.features.from_table import TableDecoder
-from askance.history.seed import Replay, Sequel
-from askance.kernels.arrays import Array, Ints
+from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.decision import Decision
+from askance.model.pipeline import Pipeline
 from askance.tables.table import Table
 
 Result = TypeVar("Result")
@@ -37,6 +38,56 @@ class Piece(NamedTuple):
         facts = None if self.facts is None else self.facts[rows]
         return Piece(self.positions[rows], self.batch.take(rows), facts)
 
+    def split(self, model: Pipeline) -> Iterator["Piece"]:
+        size = max(_CELLS_AT_ONCE // len(model.catalogue), 1)
+        return (self.take(slice(at, at + size)) for at in range(0, len(self.positions), size))
+
+    def decide(self, engine: Engine) -> Decision:
+        return engine.decide(self.batch, self.batch.times, self.facts, explain=False)
+
+
+@dataclass(frozen=True)
+class TimeSurvey:
+    """What a replay must know of some rows' times. Those of consecutive rows add up."""
+
+    ordered: bool = True
+    earliest: float = np.inf
+    latest: float = -np.inf
+    timed: int = 0
+    in_training: int = 0
+
+    @staticmethod
+    def of(model: Pipeline, times: Floats) -> "TimeSurvey":
+        times = times[~np.isnan(times)]
+        return TimeSurvey(
+            bool((np.diff(times) >= 0).all()),
+            times.min(initial=np.inf),
+            times.max(initial=-np.inf),
+            len(times),
+            int((times <= (model.provenance.last_time or 0)).sum()),
+        )
+
+    def __add__(self, later: "TimeSurvey") -> "TimeSurvey":
+        return TimeSurvey(
+            self.ordered and later.ordered and bool(self.latest <= later.earliest),
+            min(self.earliest, later.earliest),
+            max(self.latest, later.latest),
+            self.timed + later.timed,
+            self.in_training + later.in_training,
+        )
+
+    @property
+    def warm(self) -> bool:
+        """The model's history already holds the training period, and would count it twice."""
+        return 2 * self.in_training <= self.timed
+
+
+def scoring_notes(decoder: TableDecoder, times: TimeSurvey) -> Iterator[str]:
+    if absent := ", ".join(field.name for field in decoder.absent):
+        yield f"Scored as missing, since the data has no such column: {absent}"
+    if not times.warm:
+        yield "These rows lie mostly in the training period, so history starts empty."
+
 
 class TableScoring:
     """`ordered` tells whether pieces will come in the table's own order."""
@@ -47,30 +98,26 @@ class TableScoring:
         self._engine, self._model, self._table = engine, model, table
         self._decoder = TableDecoder(model.schema, model.key, table)
         self._decoder.require_columns()
-        self.ordered, self._warm, self._repeated = True, True, np.empty(0, np.uint64)
+        self._times, self._repeated = TimeSurvey(), np.empty(0, np.uint64)
         if model.history:
             self._repeated = repeated_among(self._survey(), table.rows)
+        self.ordered = self._times.ordered
 
     def notes(self) -> Iterator[str]:
-        if absent := ", ".join(field.name for field in self._decoder.absent):
-            yield f"Scored as missing, since the data has no such column: {absent}"
-        if not self._warm:
-            yield "These rows lie mostly in the training period, so history starts empty."
+        return scoring_notes(self._decoder, self._times)
 
     def map(self, work: Callable[[Piece, Decision], Result]) -> Iterator[Result]:
         """`work` on each piece and its decisions in turn, on all cores: kernels release the GIL."""
 
         def decide(piece: Piece) -> Result:
-            batch = piece.batch
-            return work(piece, self._engine.decide(batch, batch.times, piece.facts, explain=False))
+            return work(piece, piece.decide(self._engine))
 
-        size = max(_CELLS_AT_ONCE // len(self._model.catalogue), 1)
         threads = min(os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:
             waiting: deque[Future[Result]] = deque()
             for piece in self._pieces():
-                for start in range(0, len(piece.positions), size):
-                    waiting.append(pool.submit(decide, piece.take(slice(start, start + size))))
+                for part in piece.split(self._model):
+                    waiting.append(pool.submit(decide, part))
                     if len(waiting) > 12 * threads:
                         yield waiting.popleft().result()
             while waiting:
@@ -81,18 +128,10 @@ class TableScoring:
         schema, table = self._model.schema, self._table
         assert schema.time
         names = [table.find(column) for column in (*schema.time.read_from, *schema.id_columns)]
-        latest, timed, inside = -np.inf, 0, 0
         for chunk in table.chunks([name for name in dict.fromkeys(names) if name]):
             if schema.id_columns:
                 yield self._decoder.ids(chunk)
-            times = self._decoder.times(chunk)
-            times = times[~np.isnan(times)]
-            self.ordered &= bool((np.diff(times, prepend=latest) >= 0).all())
-            latest = times.max(initial=latest)
-            timed += len(times)
-            inside += int((times <= (self._model.provenance.last_time or 0)).sum())
-        # The model's history already holds the training period, and would count such rows twice.
-        self._warm = 2 * inside <= timed
+            self._times += TimeSurvey.of(self._model, self._decoder.times(chunk))
 
     def _pieces(self) -> Iterator[Piece]:
         history, decoder = self._model.history, self._decoder
@@ -101,14 +140,8 @@ class TableScoring:
                 yield Piece(chunk.start + np.arange(len(chunk)), batch, None)
             return
         rows = min(max(_ROWS_PER_ENTITY * len(history.seed.keys), _SHORTEST_RUN), _LONGEST_RUN)
-        schema = self._model.schema
-        records = Replay(len(schema.entities))
-        if self._warm:
-            (until,) = history_times(schema, np.array([self._model.provenance.last_time or 0.0]))
-            records = Sequel(len(schema.entities), history.seed, until, schema.dates_only)
         replay = TableReplay(
-            LabelledReplay(schema, records, self._labels),
-            RepeatedRows(schema, self._repeated, self._table.where),
+            self._model, self._table, self._times.warm, self._labels, self._repeated
         )
         need_ids = len(self._repeated) > 0
         runs = (

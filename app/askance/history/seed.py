@@ -1,6 +1,6 @@
 """History as of the end of training, which a model carries, and replays that build on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -14,6 +14,9 @@ IDLE_DAYS = 180
 # Longer runs unpack each record less often, and this many records take about 100 MB.
 _RECORDS_AT_ONCE = 20_000
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+
+# Makes the dict in which a replay keeps something for each key.
+NewDict = Callable[[], dict[int, bytes]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +82,8 @@ def is_idle(stored: bytes, now: float) -> bool:
 class Replay:
     """History in memory, for training and for scoring files."""
 
-    def __init__(self, entities: int, seed: Seed | None = None) -> None:
-        self.records: dict[int, bytes] = {}
+    def __init__(self, entities: int, seed: Seed | None = None, new_dict: NewDict = dict) -> None:
+        self.records = new_dict()
         self._entities, self._seed = entities, seed or Seed.of({})
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
@@ -110,9 +113,12 @@ class Sequel(Replay):
     after one on an earlier day.
     """
 
-    def __init__(self, entities: int, seed: Seed, until: float, dates_only: bool) -> None:
-        super().__init__(entities, seed)
-        self._until, self._afresh, self._overlapping = until, Replay(entities), not dates_only
+    def __init__(
+        self, entities: int, seed: Seed, until: float, dates_only: bool, new_dict: NewDict = dict
+    ) -> None:
+        super().__init__(entities, seed, new_dict)
+        self._until, self._overlapping = until, not dates_only
+        self._afresh = Replay(entities, None, new_dict)
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
         old = (events.times <= self._until) & (events.actions == Action.ADD)

@@ -45,6 +45,11 @@ class Chunk:
         own = {column: self._cells(column) for column in self._schema if column in self._names}
         return conform(pl.DataFrame(own), self._schema, len(self))
 
+    def unread(self) -> dict[str, set[int]]:
+        """Its rows in which a cell was read as missing, by cause."""
+        causes = list(self._part.unread.items())
+        return {what: rows & {*self._batch.rows.tolist()} for what, rows in causes}
+
     def numbers(self, column: str, spelling: Spelling | None = None) -> Floats:
         spelling = spelling or _UNKNOWN
 

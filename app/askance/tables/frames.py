@@ -25,17 +25,19 @@ def read_parquet(path: Path, options: ReadOptions) -> Part:
         leaves = _leaves(path.name, scan.collect_schema())
         height = scan.select(pl.len()).collect().item()
 
-    def read(columns: Sequence[str]) -> Iterator[Batch]:
+    def read_rows(columns: Sequence[str], rows: range) -> Batch:
         query = scan.select(leaves[name][0] for name in columns)
+        with _parquet_errors(path):
+            cells = query.slice(rows.start, len(rows)).collect()
+        cells.columns = list(columns)
+        return Batch(cells, np.arange(rows.start, rows.stop) + 1)
+
+    def read(columns: Sequence[str]) -> Iterator[Batch]:
         step = PARQUET_CELLS // max(len(columns), 4)
-        for start in range(0, height, step):
-            with _parquet_errors(path):
-                cells = query.slice(start, step).collect()
-            cells.columns = list(columns)
-            yield Batch(cells, np.arange(start, min(start + step, height)) + 1)
+        return (read_rows(columns, range(height)[at : at + step]) for at in range(0, height, step))
 
     schema = pl.Schema({name: dtype for name, (_, dtype) in leaves.items()})
-    return Part(path.name, schema, height, read, usual_decimal=".")
+    return Part(path.name, schema, height, read, usual_decimal=".", read_rows=read_rows)
 
 
 @contextmanager

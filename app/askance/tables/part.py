@@ -37,6 +37,7 @@ class Part:
     usual_decimal: str | None = None  # what the format implies, where the cells do not tell
     notes: list[str] = field(default_factory=list)
     unread: dict[str, set[int]] = field(default_factory=dict)
+    read_rows: Callable[[Sequence[str], range], Batch] | None = None  # where the format can seek
     _marks: dict[str, str | None] = field(default_factory=dict)
     _orders: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = field(default_factory=dict)
     _serials: dict[str, bool] = field(default_factory=dict)

@@ -107,9 +107,7 @@ class Table:
 
     def chunks(self, columns: Sequence[str] | None = None, rows: int = 100_000) -> Iterator[Chunk]:
         """Every row in file order, at most `rows` at a time. No rows make one empty chunk."""
-        wanted = self.columns if columns is None else columns
-        schema = pl.Schema({column: self._types[column] for column in wanted})
-        start = 0
+        schema, start = self._schema(columns), 0
         for part, names in self._parts:
             for cells, numbers in part.read([names[name] for name in schema if name in names]):
                 for at in range(0, len(numbers), rows):
@@ -120,17 +118,50 @@ class Table:
             nothing = Batch(pl.DataFrame(), pl.Series(dtype=pl.Int64).to_numpy())
             yield Chunk(0, nothing, self._parts[0][0], {}, schema, self._options, self._usual)
 
+    def spans(self, rows: int) -> list[range]:
+        """All positions, at most `rows` at a time and each within a file. No rows make one span."""
+        spans, start = [], 0
+        for part, _ in self._parts:
+            whole, start = range(start, start + part.height), start + part.height
+            spans += [whole[at : at + rows] for at in range(0, part.height, rows)]
+        return spans or [range(0)]
+
+    def chunk(self, span: range, columns: Sequence[str] | None = None) -> Chunk:
+        """One of `spans`, of Parquet files."""
+        if not span:
+            return next(self.chunks(columns))
+        schema, (part, names, at) = self._schema(columns), self._locate(span.start)
+        assert part.read_rows
+        own = [names[name] for name in schema if name in names]
+        batch = part.read_rows(own, range(at, at + len(span)))
+        return Chunk(span.start, batch, part, names, schema, self._options, self._usual)
+
+    def add_unread(self, span: range, unread: dict[str, set[int]]) -> None:
+        """What another process found in the chunk of this span."""
+        for what, rows in unread.items():
+            if rows:
+                self._locate(span.start)[0].unread.setdefault(what, set()).update(rows)
+
     def where(self, position: int) -> str:
         """The file and row at a position, counted from 0. This may read the file: for messages."""
-        for part, _ in self._parts:
-            if position >= part.height:
-                position -= part.height
-                continue
-            for _, numbers in part.read([]):
-                if position < len(numbers):
-                    return f"{part.name}, row {numbers[position]}"
-                position -= len(numbers)
+        part, _, position = self._locate(position)
+        for _, numbers in part.read([]):
+            if position < len(numbers):
+                break
+            position -= len(numbers)
+        return f"{part.name}, row {numbers[position]}"
+
+    def _locate(self, position: int) -> tuple[Part, dict[str, str], int]:
+        """The part that has a position, its names, and the position within it."""
+        for part, names in self._parts:
+            if position < part.height:
+                return part, names, position
+            position -= part.height
         raise IndexError("the table has no such row")
+
+    def _schema(self, columns: Sequence[str] | None) -> pl.Schema:
+        wanted = self.columns if columns is None else columns
+        return pl.Schema({column: self._types[column] for column in wanted})
 
     def _bind(self, part: Part) -> dict[str, str]:
         """The part's name for each column that it has. Its new columns join the table."""

@@ -18,12 +18,14 @@ from askance.engine.live.backfill import Backfill
 from askance.engine.live.export import exported
 from askance.engine.live.keeper import Keeper
 from askance.engine.live.places import Places
+from askance.engine.live.stored_records import rehearsed_facts
 from askance.engine.model import Model, load
 from askance.errors import AskanceError, require
 from askance.features.from_json import InvalidTransactionError
 from askance.history.store import StoreUnavailableError
 from askance.journal import blocks, lists
 from askance.journal.database import Journal
+from askance.model.description import example
 from askance.tables import values
 from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
@@ -148,6 +150,7 @@ def _with_history(
     """Bring the store up to date with the journal, and then do `work`."""
     store, erased = places.store_for(model.schema, wait=10.0), {}
     assert store
+    rehearsed_facts(model, model.decoder.batch([model.decoder.row(example(model))]))
     if journal:
         with journal.reading() as connection:
             erased = lists.erasures(connection)

@@ -30,7 +30,7 @@ log = logging.getLogger("askance")
 
 MOST_BYTES = 2**40
 # A worker that is frozen in the middle of a write holds the others up for no longer than this.
-WAIT_SECONDS = 0.05
+WAIT_SECONDS, _RENEWALS = 0.05, 10
 _IDENTITY, _REPORTED = b"identity", b"damaged\n"
 
 
@@ -237,15 +237,18 @@ class EmbeddedStore:
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        deadline = None
+        deadline, commit, renewals = 0.0, None, _RENEWALS
         while True:
             try:
                 fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                deadline = deadline or time.monotonic() + self._wait
                 if time.monotonic() > deadline:
-                    raise StoreUnavailableError("another process is stuck in a write") from None
+                    # Losing the race to others that do commit is no outage.
+                    before, commit = commit, self._env.info()["last_txnid"] if self._env else 0
+                    if commit == before or not renewals:
+                        raise StoreUnavailableError("another process is stuck in a write") from None
+                    deadline, renewals = time.monotonic() + self._wait, renewals - 1
                 time.sleep(5e-5)
         try:
             yield

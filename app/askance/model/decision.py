@@ -1,6 +1,6 @@
 """What was decided about a batch. JSON, tensors, frames and the journal are views of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import compress, pairwise, repeat
@@ -8,7 +8,7 @@ from typing import Self, get_args
 
 import numpy as np
 
-from askance.answer import Answer, OutcomeName, Reason
+from askance.answer import Answer, Opinion, OutcomeName, Reason
 from askance.kernels.arrays import Array, Bools, Bytes, Floats
 from askance.model.scores import Scores
 
@@ -63,6 +63,12 @@ class Decision:
         heading, reasons = self.heading, self.reasons
         fields, detectors, rule_names = heading.fields, heading.detectors, (*heading.rules, None)
         any_missing = 1 in self.missing.tobytes()
+        # Each row takes its own run from these.
+        parts = iter(self.attributions.ravel().tolist())
+        values, flags = self.detector_scores.ravel().tolist(), self.detector_flags.ravel().tolist()
+        opinions: Iterator[Opinion] = iter(
+            [{"score": v, "flagged": f} for v, f in zip(values, flags, strict=True)]
+        )
         rows = zip(
             ids,
             decision_ids or repeat(None),
@@ -72,9 +78,6 @@ class Decision:
             self.fraud_probabilities.tolist(),
             self.outcomes.tolist(),
             self.rules.tolist(),
-            self.attributions.tolist(),
-            self.detector_scores.tolist(),
-            self.detector_flags.tolist(),
             self.degraded.tolist(),
             range(len(self)),
             strict=False,
@@ -92,18 +95,13 @@ class Decision:
                 "baseline": heading.baseline,
                 "attributions": dict(zip(fields, parts)),  # noqa: B905 - a keyword doubles its cost
                 "reasons": reasons.get(row, []),
-                "detectors": {
-                    name: {"score": values[at], "flagged": flags[at]}
-                    for at, name in enumerate(detectors)
-                },
+                "detectors": dict(zip(detectors, opinions)),  # noqa: B905
                 "missing": [*compress(fields, self.missing[row].tolist())] if any_missing else [],
                 "degraded": degraded,
                 "model": heading.model,
             }
-            for (
-                id_, decision_id, score, p_value, flagged, chance, outcome, rule,
-                parts, values, flags, degraded, row,
-            ) in rows
+            for id_, decision_id, score, p_value, flagged, chance, outcome, rule, degraded, row
+            in rows
         ]  # fmt: skip
 
     def packed(self) -> Bytes:

@@ -17,9 +17,8 @@ import numpy as np
 
 from askance.engine.engine import Engine
 from askance.engine.live.places import store_identity
-from askance.engine.live.stored_records import StoredRecords
+from askance.engine.live.stored_records import rehearsed_facts
 from askance.errors import AskanceError, require
-from askance.features.batch import events_of
 from askance.features.from_json import now_where_absent
 from askance.model import file
 from askance.model.description import example
@@ -172,12 +171,10 @@ def rehearse(served: Served) -> None:
             f"a model with more than {MOST_COLUMNS - 1:,} features cannot be served",
         )
         batch = model.decoder.batch(model.decoder.rows([example(model)]) * rows)
-        times, facts = now_where_absent(batch), None
-        if model.schema.stateful:
-            events = events_of(model.schema, batch, np.zeros(len(times)))
-            records = StoredRecords(model, events, ())
-            records.in_training()
-            facts = records.apply([None] * len(records.keys))[0]
+        times, facts = (
+            now_where_absent(batch),
+            rehearsed_facts(model, batch) if model.schema.stateful else None,
+        )
         model.drift.distances(np.zeros((1, len(model.drift.limits)), np.uint8))
         model.scorer.calibration.threshold(model.flag_rate)
         engine.decide(batch, times, None)

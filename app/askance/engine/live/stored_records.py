@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from askance.features.batch import payment_keys
+from askance.features.batch import Batch, events_of, payment_keys
 from askance.history.advance import Advance, held
 from askance.history.record import PLACEHOLDER, Events
 from askance.history.store import DAMAGED, KEY_BYTES
@@ -81,6 +81,15 @@ class StoredRecords:
             records = [by_token[token] for token in advance.keys]
         facts, changed = advance.apply(records)
         return facts, {key: new for key, new in zip(keys, changed, strict=True) if new is not None}
+
+
+def rehearsed_facts(model: Pipeline, batch: Batch) -> Array:
+    """Load history's kernels now, so that nobody does it while holding a store."""
+    records = StoredRecords(model, events_of(model.schema, batch, np.zeros(len(batch.times))), ())
+    nothing: list[bytes | None] = [None] * len(records.keys)
+    records.in_training()
+    records.in_store(nothing)
+    return records.apply(nothing)[0]
 
 
 def only(events: Events, rows: list[int] | Array) -> Events:

@@ -24,9 +24,9 @@ _DAY = 86_400
 
 
 def raw_columns(rows: pl.DataFrame, label: str, roles: dict[str, Any]) -> pl.DataFrame:
-    """All but the label, id and time. Text becomes categories."""
+    """All but the label, id and time. Text is numbered, which does better than categories."""
     dropped = [label, *(roles[role] for role in ("id", "time") if role in roles)]
-    return rows.drop(dropped).with_columns(pl.col(pl.String).rank("dense").name.suffix(":category"))
+    return rows.drop(dropped).with_columns(pl.col(pl.String).rank("dense"))
 
 
 def with_history(
@@ -60,11 +60,9 @@ def fitted(
     features: pl.DataFrame, fraud: np.ndarray, settings: dict[str, Any], seed: int
 ) -> lightgbm.Booster:
     """Learns from the first rows, which `fraud` is of."""
-    names = features.drop(pl.col(pl.String)).columns
-    categories = [at for at, name in enumerate(names) if name.endswith(":category")]
-    data = lightgbm.Dataset(matrix(features[: len(fraud)]), fraud, categorical_feature=categories)
+    data = lightgbm.Dataset(matrix(features[: len(fraud)]), fraud)
     return lightgbm.train({"objective": "binary", "seed": seed, "verbose": -1, **settings}, data)
 
 
 def matrix(features: pl.DataFrame) -> np.ndarray:
-    return features.drop(pl.col(pl.String)).cast(pl.Float32).to_numpy(order="c")
+    return features.cast(pl.Float32).to_numpy(order="c")

@@ -65,7 +65,9 @@ def test_what_a_journal_cannot_give_is_refused(service, options, complaint):
 def test_an_erased_entity_does_not_return_from_a_file(service, past):
     post(service, "/v1/entities/forget", {"entity": "card", "key": "c7"})
     joined = askance.train(past, journal=service.folder / "state", vote=2)
-    token = joined.decoder.batch([joined.decoder.row({"card": "c7", "amount": 1})]).tokens[0, 0]
+    token = joined.decoder.batch(
+        [joined.decoder.row(past.filter(card="c7").row(0, named=True))]
+    ).tokens[0, 0]
     assert not joined.history.seed.get(token)
     assert f"{len(past.filter(card='c7'))} rows are of entities" in " ".join(
         joined.provenance.notes

@@ -8,7 +8,7 @@ from askance.kernels.arrays import Array, Bools, Floats
 from askance.model.trees import Trees
 from askance.training.tree_export import export_trees
 
-SETTINGS: dict[str, object] = {}
+_MANY_FRAUDS = 5_000
 
 
 def head_start(frauds: int) -> float:
@@ -28,9 +28,10 @@ def fit_trees(
 
     settings = {
         "objective": "binary",
-        "num_leaves": int(np.clip(np.sqrt(frauds) * 0.8, 4, 127)),
+        "num_leaves": int(np.clip(min(frauds / 40, 0.8 * np.sqrt(frauds)), 4, 127)),
         "learning_rate": 0.05 * (1 + quick),
-        "num_iterations": (200 if frauds < 5_000 else 400) // (1 + quick),
+        "num_iterations": (200 if frauds < _MANY_FRAUDS else 400) // (1 + quick),
+        "max_bin": 255 if frauds < _MANY_FRAUDS else 63,
         "feature_fraction": 0.3,
         "lambda_l2": 10,
         "min_data_in_leaf": 20,
@@ -39,7 +40,7 @@ def fit_trees(
         "deterministic": True,
         "force_col_wise": True,
         "verbose": -1,
-    } | SETTINGS
+    }
     # LightGBM finds no intercept where it is given a start.
     intercept = np.log(
         fraud.sum() / np.exp(starts[~fraud].clip(max=np.quantile(starts, 0.99))).sum()

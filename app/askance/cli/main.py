@@ -88,15 +88,19 @@ def _places(state: str, journal: str | None) -> Any:
 @app.command()
 def demo(
     port: Port = 8000,
+    console_port: Annotated[
+        int | None, _serving("CONSOLE_PORT", "[default: 8001, or a free one]", min=0, max=65535)
+    ] = None,
     host: Host = "127.0.0.1",
     workers: Workers = 1,
     state: Annotated[str | None, _serving("STATE", "Where to keep history; else nowhere.")] = None,
+    journal: JournalPlace = None,
     no_auth: NoAuth = False,
 ) -> None:
-    """Train on simulated payments, serve, and print requests to try."""
+    """Train on simulated payments, serve them with the console, and print requests to try."""
     from askance.cli.demo import run
 
-    run(state, host=host, port=port, workers=workers, no_auth=no_auth)
+    run(state, journal, console_port, host=host, port=port, workers=workers, no_auth=no_auth)
 
 
 @app.command()
@@ -295,6 +299,34 @@ def serve(
     places = _places(options.pop("state"), options.pop("journal"))
     options.update(keep=seconds(keep, "--keep"), places=places)
     serve(Settings(**options))
+
+
+@app.command()
+def review(
+    model: Annotated[Path, Argument(metavar="MODEL", envvar="ASKANCE_MODEL", help="A model file.")],
+    host: Annotated[
+        str, _serving("HOST", "Any but loopback needs ASKANCE_ADMIN_KEYS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, _serving("CONSOLE_PORT", "0 picks a free one.", min=0, max=65535)] = 8001,
+    state: State = "askance-state",
+    journal: JournalPlace = None,
+    flag_rate: Annotated[float | None, _serving("FLAG_RATE", "If serve was given one.")] = None,
+    ssl_certfile: Annotated[Path | None, _serving("SSL_CERTFILE", "For TLS.")] = None,
+    ssl_keyfile: Annotated[Path | None, _serving("SSL_KEYFILE", "For TLS.")] = None,
+) -> None:
+    """Serve the console, where people judge flags, and block or allow entities."""
+    from askance.engine.model import load
+    from askance.review.server import ConsoleSettings, serve_console
+
+    settings = ConsoleSettings(
+        host=host,
+        port=port,
+        places=_places(state, journal),
+        ssl_certfile=ssl_certfile,
+        ssl_keyfile=ssl_keyfile,
+    )
+    with settings.listen() as listener:
+        serve_console(load(model).with_flag_rate(flag_rate), settings, listener)
 
 
 @app.command()

@@ -74,6 +74,19 @@ def of_entity(connection: sql.Connection, token: int) -> list[Change]:
     return _read(connection, list_changes.c.token == signed(token))
 
 
+def in_force(connection: sql.Connection, before: int | None, most: int) -> list[Change]:
+    """The listings that stand, newest first, from before a change."""
+    own, later = list_changes.c, list_changes.alias().c
+    query = sql.select(own.change).where(
+        own.kind.not_in([int(Listing.REMOVED), int(Listing.ERASED)]),
+        own.until.is_(None) | (own.until > time.time()),
+        ~sql.exists().where(later.token == own.token, later.change > own.change),
+        sql.true() if before is None else own.change < before,
+    )
+    newest = connection.scalars(query.order_by(own.change.desc()).limit(most)).all()
+    return _read(connection, own.change.in_(newest))[::-1]
+
+
 def erasures(connection: sql.Connection, since: float = 0.0) -> dict[int, float]:
     """When each entity was last erased."""
     erased = (list_changes.c.kind == int(Listing.ERASED)) & (list_changes.c.changed_at >= since)

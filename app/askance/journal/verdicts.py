@@ -27,7 +27,7 @@ class Given(NamedTuple):
     """What it takes to undo a verdict."""
 
     after: int  # its labels' changes follow this one
-    count: int
+    size: int
     fraud_before: bool | None = None
     known_at_before: float | None = None
 
@@ -42,7 +42,7 @@ def on_payment(
         _require_unchanged(journal, connection, [*standing], seen)
         given = _give(journal, connection, [position], fraud, who, note)
     return next(
-        (Given(given.after, given.count, old.fraud, old.known_at) for old in standing), given
+        (Given(given.after, given.size, old.fraud, old.known_at) for old in standing), given
     )
 
 
@@ -62,10 +62,8 @@ def on_case(journal: Journal, key: int, fraud: bool, seen: Seen, who: str, note:
 
 def undo(journal: Journal, given: Given, who: str) -> None:
     with journal.writing() as connection:
-        own = labels.changed_between(
-            connection, given.after, given.after + given.count, given.count
-        )
-        if len(own) < given.count:
+        own = labels.changed_between(connection, given.after, given.after + given.size, given.size)
+        if len(own) < given.size:
             raise ChangedMeanwhileError(
                 "That verdict has been changed since, so it stays as it is."
             )

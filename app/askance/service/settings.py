@@ -47,17 +47,26 @@ class Settings:
         )
 
     def listen(self) -> socket.socket:
-        try:
-            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
-            family, *_, address = found[0]
-            if not (self.api_keys or self.no_auth or ipaddress.ip_address(address[0]).is_loopback):
-                raise AskanceError(
-                    f"{self.host} can be reached from other machines: set ASKANCE_API_KEYS "
-                    "(comma-separated), or pass --no-auth if something else guards it"
-                )
-            return socket.create_server(address, family=family, backlog=4096)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise AskanceError(
-                f"cannot listen on {self.host}:{self.port}: {reason}; check --host and --port"
-            ) from None
+        advice = (
+            "set ASKANCE_API_KEYS (comma-separated), or pass --no-auth if something else guards it"
+        )
+        return listen(self.host, self.port, None if self.api_keys or self.no_auth else advice)
+
+
+def listen(host: str, port: int, unguarded: str | None) -> socket.socket:
+    """Only on loopback if it is `unguarded`, which says what to do about that."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if unguarded and not ipaddress.ip_address(address[0]).is_loopback:
+            raise AskanceError(f"{host} can be reached from other machines: {unguarded}")
+        return socket.create_server(address, family=family, backlog=4096)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise AskanceError(
+            f"cannot listen on {host}:{port}: {reason}; check --host and --port"
+        ) from None
+
+
+def url_of(listener: socket.socket, *, tls: bool = False) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"

@@ -22,7 +22,7 @@ from askance.journal import outbox
 from askance.service import limits
 from askance.service.model_files import Copy, Role, WatchedFiles
 from askance.service.routes import bodies
-from askance.service.settings import Settings
+from askance.service.settings import Settings, url_of
 from askance.service.telemetry import logs
 from askance.service.telemetry.drift_window import DriftWindow
 from askance.service.telemetry.logs import log
@@ -66,9 +66,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda _: None) 
     with settings.listen() as listener:
         supervisor = _Supervisor(settings, files, listener)
         supervisor.start()
-        host, port = listener.getsockname()[:2]
-        host = f"[{host}]" if ":" in host else host
-        url = f"{'https' if settings.ssl_certfile else 'http'}://{host}:{port}"
+        url = url_of(listener, tls=bool(settings.ssl_certfile))
         details = {"url": url, "version": files.served.model.version, "workers": settings.workers}
         state = settings.places.state if files.served.model.schema.stateful else None
         for name, where in (("state", state), ("journal", supervisor.shared.journal)):

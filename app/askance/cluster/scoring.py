@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from distributed import Client, wait
+from distributed import Client
 
 from askance.cluster import results, rows
 from askance.cluster.connection import connected
@@ -143,7 +143,7 @@ class _Run:
                 scored += 1
             self._report("Scoring", scored / max(slices.number, 1))
             with suppress(TimeoutError):
-                wait(task, timeout=0.5)
+                task.exception(timeout=0.1)
         task.result()
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Any:

@@ -91,4 +91,6 @@ class Filler:
                 like.decision,
                 like.reasons,
                 like.worth,
+                # The pool has few entities, and a queue of many small cases is the slowest to sort.
+                () if self.next_id % 10 else like.suspects,
             )

@@ -21,6 +21,9 @@ log = logging.getLogger("askance")
 _WORTH_A_SCAN = 4000
 _BLOCKS_AT_ONCE = 256
 
+# By block, the positions whose entries are wanted. The others may read as erased.
+_Places = dict[int, list[int]] | None
+
 
 class Recorded(NamedTuple):
     position: int
@@ -37,6 +40,9 @@ class Block(NamedTuple):
         rows = enumerate(self.rows, self.number * BLOCK_ROWS)
         return [Recorded(position, self.form, entry) for position, entry in rows if entry]
 
+    def ids(self) -> bytes:
+        return b"".join([entry.key[:8] if entry else bytes(8) for entry in self.rows])
+
     def columns(self, journal: Journal) -> dict[str, Any]:
         times = [entry.decided_at for entry in self.rows if entry] or [0.0]
         return {
@@ -44,7 +50,7 @@ class Block(NamedTuple):
             "first_at": min(times),
             "last_at": max(times),
             "decided": self.form.heading is not None,
-            "ids": b"".join([entry.key[:8] if entry else bytes(8) for entry in self.rows]),
+            "ids": self.ids(),
             "sealed": journal.seal.close(zstandard.compress(encoded(self.form, self.rows), 1)),
         }
 
@@ -59,26 +65,31 @@ def id_numbers(entries: list[Entry]) -> list[int]:
     return numbers
 
 
-def read(journal: Journal, connection: sql.Connection, query: sql.Select[Any]) -> list[Block]:
+def read(
+    journal: Journal, connection: sql.Connection, query: sql.Select[Any], only: _Places = None
+) -> list[Block]:
     """The blocks that a query of that table selects. A damaged one is logged and passed over."""
     found = []
     for number, sealed in connection.execute(
         query.with_only_columns(blocks.c.block, blocks.c.sealed)
     ).all():
         try:
-            found.append(Block(number, *decoded(zstandard.decompress(journal.seal.open(sealed)))))
+            places = [position % BLOCK_ROWS for position in only[number]] if only else None
+            content = zstandard.decompress(journal.seal.open(sealed))
+            found.append(Block(number, *decoded(content, places)))
         except DamagedError:
             log.error("A block of the journal is damaged, and lost", extra={"block": number})
     return found
 
 
 def numbered(
-    journal: Journal, connection: sql.Connection, numbers: Iterable[int]
+    journal: Journal, connection: sql.Connection, numbers: Iterable[int], only: _Places = None
 ) -> Iterator[Block]:
     ordered = sorted(set(numbers))
     for start in range(0, len(ordered), _BLOCKS_AT_ONCE):
         some = journal.among(blocks.c.block, ordered[start : start + _BLOCKS_AT_ONCE])
-        yield from read(journal, connection, blocks.select().where(some).order_by(blocks.c.block))
+        query = blocks.select().where(some).order_by(blocks.c.block)
+        yield from read(journal, connection, query, only)
 
 
 def at(
@@ -89,7 +100,7 @@ def at(
         places.setdefault(position // BLOCK_ROWS, []).append(position)
     return {
         position: Recorded(position, block.form, entry)
-        for block in numbered(journal, connection, places)
+        for block in numbered(journal, connection, places, places)
         for position in places[block.number]
         if (entry := block.rows[position % BLOCK_ROWS])
     }

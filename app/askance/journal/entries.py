@@ -109,8 +109,15 @@ def encoded(form: Form, rows: Sequence[Entry | None]) -> bytes:
     return _encode((form.encoded, rows))
 
 
-def decoded(content: bytes) -> tuple[Form, list[Entry | None]]:
-    form, rows = _decode(content)
+def decoded(content: bytes, places: list[int] | None = None) -> tuple[Form, list[Entry | None]]:
+    """If only a few `places` are wanted, the others are skipped, which is several times quicker."""
+    if places is None or len(places) > _FEW:
+        form, rows = _decode(content)
+    else:
+        form, raw = _split(content)
+        rows = [None] * len(raw)
+        for place in places:
+            rows[place] = _decode_one(raw[place])
     return form_of(form), rows
 
 
@@ -135,6 +142,9 @@ def iso_time(seconds: float) -> str:
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[bytes, list[Entry | None]]).decode
+_split = msgspec.msgpack.Decoder(tuple[bytes, list[msgspec.Raw]]).decode
+_decode_one = msgspec.msgpack.Decoder(Entry | None).decode
+_FEW = 32
 
 
 @lru_cache(maxsize=64)

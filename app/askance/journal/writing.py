@@ -105,18 +105,20 @@ def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: li
     entities = len(part.form.schema.entities)
     tokens = np.array([entry.tokens[:entities] for entry in part.rows], np.uint64)
     keys = np.column_stack([np.array(ids), tokens.view(np.int64)])
-    index = []
-    for block, own in zip(
-        written, np.split(keys, range(BLOCK_ROWS - held, len(keys), BLOCK_ROWS)), strict=True
-    ):
-        listed = journal.listed(np.unique(own[own.view(np.uint64) > PLACEHOLDER]).tolist())
-        index.append(
-            {
-                "in_segment": block.number // SEGMENT_BLOCKS,
-                "in_block": block.number,
-                "listed": listed,
-            }
-        )
+    split = np.split(keys, range(BLOCK_ROWS - held, len(keys), BLOCK_ROWS))
+    by_block = {
+        block.number: np.unique(own[own.view(np.uint64) > PLACEHOLDER]).tolist()
+        for block, own in zip(written, split, strict=True)
+    }
+    add_keys(journal, connection, by_block)
+    return range(number * BLOCK_ROWS + held, number * BLOCK_ROWS + len(rows))
+
+
+def add_keys(journal: Journal, connection: sql.Connection, by_block: dict[int, list[int]]) -> None:
+    index = [
+        {"in_segment": number // SEGMENT_BLOCKS, "in_block": number, "listed": journal.listed(own)}
+        for number, own in by_block.items()
+    ]
     source = sql.select(
         sql.bindparam("in_segment", type_=sql.Integer),
         journal.each(sql.bindparam("listed")).c.value,
@@ -124,7 +126,6 @@ def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: li
     ).where(sql.true())  # SQLite cannot parse the conflict clause without one
     insert = journal.upsert(tables.keys).from_select(["segment", "key", "block"], source)
     connection.execute(insert.on_conflict_do_nothing(), index)
-    return range(number * BLOCK_ROWS + held, number * BLOCK_ROWS + len(rows))
 
 
 def _add_flags(

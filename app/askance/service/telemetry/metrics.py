@@ -56,6 +56,7 @@ COUNTERS = {
     "store_repairs": Family("Damaged records that were made again."),
     "outbox_damaged": Family("Outbox files of which a part could not be read."),
     "journal_errors": Family("Failed attempts to write the journal."),
+    "journal_damaged": Family("Blocks of the journal that were found damaged."),
     "journal_decisions": Family("Decisions written to the journal."),
     "labels_received": Family("Labels that have reached the journal.", ("label",)),
     "store_resets": Family("Times that history was found emptied, gone back or damaged."),

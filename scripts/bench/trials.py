@@ -30,7 +30,8 @@ TRIALS = {
     for trial in (
         *(crashes.kills, crashes.shared_kills, crashes.frozen, crashes.replicas),
         *(crashes.postgresql_outage, crashes.redis_outage, crashes.redis_frozen),
-        *(damage.full_disk, damage.flipped_bits, damage.power_cuts, damage.rebuilds),
+        *(damage.full_disk, damage.full_outbox),
+        *(damage.flipped_bits, damage.power_cuts, damage.rebuilds),
         *(memory.swaps, memory.large_swap, memory.retry_keys, bad_input.fuzzing, bad_input.floods),
     )
 }

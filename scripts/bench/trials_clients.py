@@ -41,9 +41,10 @@ class Wire:
             self.close()
             return 0, b""
 
-    async def post(self, body: bytes, path: str = "/v1/score") -> tuple[int, bytes]:
+    async def post(self, body: bytes, path: str = "/v1/score", key: str = "") -> tuple[int, bytes]:
+        header = f"Idempotency-Key: {key}\r\n" if key else ""
         try:
-            await self.send(head(path, f"Content-Length: {len(body)}") + body)
+            await self.send(head(path, f"{header}Content-Length: {len(body)}") + body)
         except (OSError, RuntimeError):  # uvloop raises the latter for a closed transport
             self.close()
             return 0, b""

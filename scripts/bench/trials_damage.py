@@ -15,7 +15,11 @@ from pathlib import Path
 
 import orjson
 
+from askance.engine.live.places import DEFAULT_STATE
+from askance.engine.live.retry_keys import RetryKeys
 from askance.errors import AskanceError
+from askance.journal import blocks
+from askance.journal.database import Journal
 from servers import Server, StartError, until
 from trials_bench import Bench, Figure, settle, some, zero
 from trials_clients import Load, Payment
@@ -40,20 +44,26 @@ def put(server: Server, files: Files) -> None:
         path.write_bytes(content)
 
 
+def small_disk(bench: Bench, megabytes: int) -> Path:
+    disk = bench.folder()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", disk], check=True)
+    bench.servers.callback(subprocess.run, ["umount", "--lazy", disk])
+    return disk
+
+
+def fill(disk: Path) -> None:
+    with suppress(OSError), (disk / "ballast").open("ab", 0) as file:
+        while True:
+            file.write(bytes(2**20))
+
+
 async def full_disk(bench: Bench) -> list[Figure]:
     """The disk is full at the first start, fills under load, and is full at a restart."""
-    disk, load, refusals = bench.folder(), Load(bench.stream(), pause=0.005), []
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", disk], check=True)
-    bench.servers.callback(subprocess.run, ["umount", "--lazy", disk])
+    disk, load, refusals = small_disk(bench, 96), Load(bench.stream(), pause=0.005), []
     server = bench.servers.enter_context(closing(bench.server(workers=2, state=disk / "state")))
 
-    def fill() -> None:
-        with suppress(OSError), (disk / "ballast").open("ab", 0) as file:
-            while True:
-                file.write(bytes(2**20))
-
     def start_when_full() -> None:
-        fill()
+        fill(disk)
         before = len(server.log) if refusals else 0
         try:
             server.start()
@@ -67,7 +77,7 @@ async def full_disk(bench: Bench) -> list[Figure]:
     async with load.on([server], 8):
         await load.more(2000)
         for _ in range(10 * bench.scaled(15, 5)):  # also whatever the service frees
-            await asyncio.to_thread(fill)
+            await asyncio.to_thread(fill, disk)
             await asyncio.sleep(0.1)
         held, died = server.metric("outbox_held"), server.metric("worker_restarts_total")
         (disk / "ballast").unlink()
@@ -84,6 +94,36 @@ async def full_disk(bench: Bench) -> list[Figure]:
         some("outbox_held, for the alert", held),
         *bench.audit(server, load.received).figures(),
     ]
+
+
+async def full_outbox(bench: Bench) -> list[Figure]:
+    """While PostgreSQL is away the outbox fills its disk, and the service is killed."""
+    disk, database, payments = small_disk(bench, 1), bench.postgresql(), bench.stream()
+    places = {"state": bench.redis().url, "journal": database.new_database()}
+    server, received = bench.server(**places), []
+    (server.folder / DEFAULT_STATE).symlink_to(disk)
+    with server:
+        database.stop()
+        while shutil.disk_usage(disk).free > 2**16:
+            received += send(server, list(islice(payments, 50)))
+        server.kill()
+        fill(disk)
+        database.start()
+        server.start()
+        settle(server)
+        received += send(server, list(islice(payments, 500)))
+        return [
+            Figure("payments answered", len(received)),
+            *bench.audit(server, received).figures(),
+        ]
+
+
+def all_found(bench: Bench, server: Server, received: list[tuple[Payment, bytes]]) -> bool:
+    """Whether the journal's index leads to each."""
+    keys = RetryKeys(bench.model.schema, bench.model.key)
+    ids = [blocks.id_number(keys.of_decision_id(payment["id"])) for payment, _ in received]
+    with closing(Journal(server.journal, bench.model.key)) as journal, journal.reading() as link:
+        return len(blocks.positions_of(journal, link, ids)) == len(ids)
 
 
 async def flipped_bits(bench: Bench) -> list[Figure]:
@@ -118,22 +158,23 @@ async def flipped_bits(bench: Bench) -> list[Figure]:
                 victim.start()
                 every = received + send(victim, probes)
                 settle(victim, 30)
-                again = [body for _, body in send(victim, first)]
-                changed = again != [body for _, body in received[: len(first)]]
-                wrong = changed or any(bench.audit(victim, every))
+                audit = bench.audit(victim, every)._asdict()
+                faults = [fault for fault, count in audit.items() if count]
+                faults += ["retries"] * (send(victim, first) != received[: len(first)])
+                faults += ["lookups"] * (not all_found(bench, victim, every))
             except StartError:
                 return f"{name.suffix}: DID NOT START"
-            except (TimeoutError, AskanceError):
-                wrong = True
+            except (TimeoutError, AskanceError) as error:
+                faults = [type(error).__name__]
             told = "damaged" in victim.log or victim.metric("journal_down")
-        if not wrong:
+        if not faults:
             shutil.rmtree(victim.folder)
             return f"{name.suffix}: {'mended' if told else 'harmless'}"
-        return f"{name.suffix}: {'a loss, reported' if told else 'A SILENT LOSS'}"
+        return f"{name.suffix}: {', '.join(faults)}: {'reported' if told else 'SILENT'}"
 
     with ThreadPoolExecutor(4) as pool:
         outcomes = Counter(pool.map(flip, range(bench.scaled(200, 10))))
-    failing = "DID NOT START", "A SILENT LOSS", ".mdb: a loss, reported"
+    failing = "DID NOT START", "SILENT"
     return [Figure(name, n, not name.endswith(failing)) for name, n in sorted(outcomes.items())]
 
 

@@ -102,24 +102,24 @@ async def large_swap(bench: Bench) -> list[Figure]:
 
 
 async def retry_keys(bench: Bench) -> list[Figure]:
-    """A million payments with ids, in Redis."""
+    """A million payments in Redis, each with an id and an Idempotency-Key, as `Client` sends it."""
     redis, payments, count = bench.redis(), bench.stream(), 1000 * bench.scaled(1000, 20)
     redis.call("CONFIG", "SET", "appendonly", "no")
     with bench.server(state=redis.url) as server, closing(Wire(server)) as wire:
         bodies = (orjson.dumps([*itertools.islice(payments, 1000)]) for _ in range(count // 1000))
         first, before = next(bodies), redis.call("INFO", "memory")["used_memory"]
-        answer = await wire.post(first, "/v1/score/batch")
-        for body in bodies:
-            await wire.post(body, "/v1/score/batch")
+        answer = await wire.post(first, "/v1/score/batch", "first")
+        for number, body in enumerate(bodies):
+            await wire.post(body, "/v1/score/batch", f"key-{number}")
         await metric_reaches(server, 0, "store_backlog")
         await metric_reaches(server, 0, "store_down_workers")
         used = redis.call("INFO", "memory")["used_memory"] - before
-        again = await wire.post(first, "/v1/score/batch")
+        again = await wire.post(first, "/v1/score/batch", "first")
         window = server.metric("store_retry_window_seconds")
         return [
             Figure("payments", scored := server.metric("transactions_total"), scored == count),
             Figure("flagged, which adds reasons", server.metric("flagged_total")),
-            below("bytes for each", used / count, 400),
+            below("bytes for each", used / count, 500),
             Figure("the first ones' retry gets the same answer", again == answer, again == answer),
             Figure("the retry window, hours", window / 3600, window == 86400),
         ]

@@ -1,5 +1,6 @@
 """The journal through the service, on SQLite and on PostgreSQL."""
 
+import errno
 import os
 import signal
 import sqlite3
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from threading import Event
+from types import SimpleNamespace
 
 import httpx
 import polars as pl
@@ -14,6 +16,10 @@ import pytest
 import redis
 
 import askance
+from askance import AskanceError
+from askance.journal import tables
+from askance.journal.database import Journal
+from askance.service.workers import start_checks
 from servers import StartError, until
 from service.support import (
     PATIENT,
@@ -188,6 +194,35 @@ def test_a_damaged_outbox_loses_one_round_and_says_so(tmp_path, model):
         server.start()
         until(lambda: server.metric("outbox_damaged_total") == 1)
         assert [*map(as_answer, listed(server))][::-1] == answers[:128] + answers[256:]
+
+
+def test_damage_in_the_journal_is_found_and_its_index_mended(tmp_path, model, new_places):
+    with serving(tmp_path, model, **new_places()) as server:
+        answers = score_batch(server, [payment() for _ in range(4 * 128)])
+        drained(server)
+        server.stop()
+        with closing(Journal(server.journal, model.key)) as journal, journal.writing() as link:
+            blocks, keys = tables.blocks, tables.keys
+            link.execute(blocks.update().where(blocks.c.block == 0).values(sealed=bytes(99)))
+            link.execute(blocks.update().where(blocks.c.block == 1).values(ids=bytes(1024)))
+            link.execute(keys.delete().where(keys.c.block == 2))
+        server.start()
+        until(lambda: server.metric("journal_damaged_total") == 3)
+        for answer in answers[128::100]:
+            assert as_answer(recorded(server, answer["decision_id"])) == answer
+
+
+def test_a_full_disk_stops_a_start_unless_decisions_are_waiting(tmp_path, model, monkeypatch):
+    def full(**_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(start_checks, "TemporaryFile", full)
+    places = SimpleNamespace(store_for=lambda *_, **__: None)
+    shared = SimpleNamespace(settings=SimpleNamespace(places=places), outbox=tmp_path, journal=None)
+    with pytest.raises(AskanceError, match="No space left"):
+        start_checks.check_places(shared, model)
+    (tmp_path / "1.out").write_bytes(b"waiting")
+    assert start_checks.check_places(shared, model) == 0
 
 
 def test_old_decisions_expire(tmp_path, model, new_places):

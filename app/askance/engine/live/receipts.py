@@ -1,5 +1,6 @@
 """Between entries and the receipts that a store keeps of them."""
 
+import logging
 from collections.abc import Sequence
 from hashlib import blake2b
 
@@ -9,6 +10,8 @@ from askance.history.receipts import Receipt, encoded, receipt_of
 from askance.history.store import DAMAGED
 from askance.journal.entries import REPEATED, Entry
 from askance.model.decision import Heading
+
+log = logging.getLogger("askance")
 
 
 def heading_note(heading: Heading) -> tuple[bytes, bytes]:
@@ -34,6 +37,8 @@ def receipts_for(entry: Entry, heading_key: bytes) -> dict[bytes, bytes]:
 
 def receipts_in(keys: list[bytes], found: list[bytes | None]) -> dict[bytes, Receipt]:
     """A damaged one still says that its key has come before."""
+    if any(value is DAMAGED for value in found):
+        log.error("A retry key in the history store is damaged, so its first answer is not known")
     return {
         key: Receipt(b"", 0.0) if value is DAMAGED else receipt_of(value)
         for key, value in zip(keys, found, strict=True)

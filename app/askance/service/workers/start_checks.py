@@ -7,6 +7,7 @@ from tempfile import TemporaryFile
 from askance.engine.live.administration import journal_key
 from askance.errors import AskanceError
 from askance.history.store import Store, StoreUnavailableError
+from askance.journal import outbox
 from askance.journal.database import Journal, JournalUnavailableError
 from askance.journal.list_copy import ListCopy
 from askance.model.pipeline import Pipeline
@@ -16,7 +17,8 @@ from askance.service.workers.child import Shared
 def check_places(shared: Shared, model: Pipeline) -> int:
     """Create or migrate the store and the journal. Returns 1 if the store was set aside."""
     store, set_aside = shared.settings.places.store_for(model.schema, wait=10.0), 0
-    if shared.outbox:
+    # If decisions are waiting, they may be what has filled the disk, and only a start frees it.
+    if shared.outbox and not outbox.file_sizes(shared.outbox):
         try:
             shared.outbox.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             shared.outbox.mkdir(mode=0o700, exist_ok=True)

@@ -1,17 +1,23 @@
-# The demo, with shared history and monitoring: docker compose up --build
+# The demo, with shared history, a journal, the console and monitoring: docker compose up --build
 name: askance
 
 services:
   askance:
     build: .
-    # No keys, because only this machine can reach the published port.
+    image: askance:0.2.0
+    # No scoring keys, because only this machine can reach the published ports.
     command: [demo, --no-auth]
     environment:
       ASKANCE_STATE: redis://valkey:6379
+      ASKANCE_JOURNAL: postgresql://askance@postgresql/askance
+      PGPASSWORD: &password ${POSTGRES_PASSWORD:-askance}
+      # For the console's sign-in. Without one, the demo makes one up and prints it.
+      ASKANCE_ADMIN_KEYS: ${ASKANCE_ADMIN_KEYS:-}
     ports:
       - 127.0.0.1:8000:8000
+      - 127.0.0.1:8001:8001
     volumes:
-      # The secret, generated on the first run. The history in Valkey is useless without it.
+      # The outbox, and the secret, without which history and the journal are useless.
       - secret:/var/lib/askance
       - kernels:/var/cache/askance
     tmpfs:
@@ -28,16 +34,32 @@ services:
       interval: 10s
       timeout: 5s
       start_period: 5m
-    stop_grace_period: 30s
+    stop_grace_period: 35s
     restart: unless-stopped
     depends_on:
       valkey:
         condition: service_healthy
+      postgresql:
+        condition: service_healthy
+
+  postgresql:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: askance
+      POSTGRES_PASSWORD: *password
+    volumes:
+      - journal:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, since the server that first sets up the database listens on its socket alone.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, askance]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
 
   valkey:
     image: valkey/valkey:8.1-alpine
-    # Eviction would silently make cards look new. A full store raises an alert instead.
-    command: [valkey-server, --appendonly, "yes", --maxmemory, 1gb, --maxmemory-policy, noeviction]
+    # Room for the retry keys of 50 payments a second. Beyond that their window shrinks, with an alert.
+    command: [valkey-server, --appendonly, "yes", --maxmemory, 2gb, --maxmemory-policy, noeviction]
     volumes:
       - history:/data
     healthcheck:
@@ -77,5 +99,6 @@ volumes:
   secret:
   kernels:
   history:
+  journal:
   prometheus:
   grafana:

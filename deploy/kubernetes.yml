@@ -1,13 +1,14 @@
 # Bring an image, a Redis or Valkey server, the Secret `askance` and the claim `askance-models`:
 # see docs/operations.md.
 apiVersion: apps/v1
-kind: Deployment
+# Each replica keeps its disk, so that what its outbox holds outlives the pod.
+kind: StatefulSet
 metadata:
   name: askance
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  serviceName: askance
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: askance}
   template:
@@ -20,12 +21,14 @@ spec:
       # Or the Service below would set ASKANCE_PORT=tcp://..., which is read as --port.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # The pause before stopping, then the 20 s that requests in flight may take.
-      terminationGracePeriodSeconds: 35
+      # The pause before stopping, 23 s for requests in flight, and 4 s to empty the outbox.
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -36,7 +39,7 @@ spec:
       initContainers:
         # The kernel cache is used only where it can be written to.
         - name: copy-kernels
-          image: &image askance:0.1.0
+          image: &image askance:0.2.0
           command: [cp, -R, /var/cache/askance/., /kernels]
           securityContext: &confined
             allowPrivilegeEscalation: false
@@ -59,6 +62,13 @@ spec:
             - name: ASKANCE_API_KEYS
               valueFrom:
                 secretKeyRef: {name: askance, key: api-keys}
+            - name: ASKANCE_ADMIN_KEYS
+              valueFrom:
+                secretKeyRef: {name: askance, key: admin-keys}
+            - {name: ASKANCE_JOURNAL, value: "postgresql://askance@askance-postgresql/askance"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: askance, key: postgresql-password}
           ports:
             - {name: http, containerPort: 8000}
           # Five minutes, for a node whose processor needs the kernels compiled afresh.
@@ -88,6 +98,8 @@ spec:
             - {name: models, mountPath: /models, readOnly: true}
             - {name: kernels, mountPath: /var/cache/askance}
             - {name: scratch, mountPath: /tmp}
+            # The working directory, where the outbox is.
+            - {name: outbox, mountPath: /var/lib/askance}
       volumes:
         - name: models
           persistentVolumeClaim: {claimName: askance-models, readOnly: true}
@@ -95,6 +107,13 @@ spec:
           emptyDir: {}
         - name: scratch
           emptyDir: {}
+  volumeClaimTemplates:
+    - metadata: {name: outbox}
+      spec:
+        accessModes: [ReadWriteOnce]
+        # The outbox takes no more at 4 GiB.
+        resources:
+          requests: {storage: 5Gi}
 ---
 apiVersion: v1
 kind: Service
@@ -113,3 +132,127 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {app.kubernetes.io/name: askance}
+---
+# The review console. It has no Ingress here: reach it by port-forward, or put TLS in front of it.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: askance-review
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: askance-review}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: askance-review}
+    spec:
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: review
+          image: askance:0.2.0
+          args: [review, /models/model.askance]
+          env:
+            - name: ASKANCE_SECRET
+              valueFrom:
+                secretKeyRef: {name: askance, key: secret}
+            - name: ASKANCE_ADMIN_KEYS
+              valueFrom:
+                secretKeyRef: {name: askance, key: admin-keys}
+            - {name: ASKANCE_JOURNAL, value: "postgresql://askance@askance-postgresql/askance"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: askance, key: postgresql-password}
+          ports:
+            - {name: http, containerPort: 8001}
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: models, mountPath: /models, readOnly: true}
+            - {name: kernels, mountPath: /var/cache/askance}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: models
+          persistentVolumeClaim: {claimName: askance-models, readOnly: true}
+        - name: kernels
+          emptyDir: {}
+        - name: scratch
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: askance-review
+spec:
+  selector: {app.kubernetes.io/name: askance-review}
+  ports:
+    - {name: http, port: 8001, targetPort: http}
+---
+# The journal. To use a server of your own, delete these two and change ASKANCE_JOURNAL above.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: askance-postgresql
+spec:
+  serviceName: askance-postgresql
+  selector:
+    matchLabels: {app.kubernetes.io/name: askance-postgresql}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: askance-postgresql}
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 70
+        runAsGroup: 70
+        fsGroup: 70
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: postgresql
+          image: postgres:17-alpine
+          env:
+            - {name: POSTGRES_USER, value: askance}
+            - name: POSTGRES_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: askance, key: postgresql-password}
+            # Below the volume's root, which is not empty and not this user's.
+            - {name: PGDATA, value: /var/lib/postgresql/data/journal}
+          ports:
+            - {name: postgresql, containerPort: 5432}
+          readinessProbe:
+            exec: {command: [pg_isready, --host, 127.0.0.1, --username, askance]}
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: journal, mountPath: /var/lib/postgresql/data}
+  volumeClaimTemplates:
+    - metadata: {name: journal}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 100Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: askance-postgresql
+spec:
+  selector: {app.kubernetes.io/name: askance-postgresql}
+  ports:
+    - {name: postgresql, port: 5432, targetPort: postgresql}

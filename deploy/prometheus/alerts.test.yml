@@ -111,7 +111,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: askance, instance: a, severity: warning}
             exp_annotations:
-              summary: A worker died and was replaced.
+              summary: A process died or froze, and was replaced.
       - {alertname: AskanceWorkerDied, eval_time: 25m, exp_alerts: []}
 
   - name: the store blinks, then goes
@@ -144,20 +144,20 @@ tests:
             exp_annotations:
               summary: Over 1% of transactions are judged without history.
 
-  - name: the catch-up queue overflows
+  - name: the outbox and memory overflow
     interval: 1m
     input_series:
       - series: askance_store_dropped_total{job="askance", instance="a"}
         values: 0x4 70x30
     alert_rule_test:
-      - {alertname: AskanceHistoryDropped, eval_time: 4m, exp_alerts: []}
-      - alertname: AskanceHistoryDropped
+      - {alertname: AskanceDecisionsDropped, eval_time: 4m, exp_alerts: []}
+      - alertname: AskanceDecisionsDropped
         eval_time: 6m
         exp_alerts:
           - exp_labels: {job: askance, instance: a, severity: critical}
             exp_annotations:
-              summary: The catch-up queue is full, so payments are lost to history.
-      - {alertname: AskanceHistoryDropped, eval_time: 25m, exp_alerts: []}
+              summary: The outbox and memory are full, so decisions are being lost.
+      - {alertname: AskanceDecisionsDropped, eval_time: 25m, exp_alerts: []}
 
   - name: damage is found while serving
     interval: 1m
@@ -171,7 +171,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: askance, instance: a, severity: warning}
             exp_annotations:
-              summary: History was found emptied, or damaged and set aside.
+              summary: History was found emptied, gone back or damaged.
       - {alertname: AskanceHistoryDamaged, eval_time: 170m, exp_alerts: []}
 
   - name: damage is found at start-up
@@ -185,7 +185,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: askance, instance: a, severity: warning}
             exp_annotations:
-              summary: History was found emptied, or damaged and set aside.
+              summary: History was found emptied, gone back or damaged.
       - {alertname: AskanceHistoryDamaged, eval_time: 70m, exp_alerts: []}
 
   - name: good reloads, then a bad one
@@ -326,3 +326,162 @@ tests:
           - exp_labels: {job: askance, severity: warning}
             exp_annotations:
               summary: Recent scores are unlike those in training.
+
+  - name: the retry window shrinks, beside a replica that has no store
+    interval: 1m
+    input_series:
+      - series: askance_store_retry_window_seconds{job="askance", instance="a"}
+        values: 86400x9 7200x10
+      - series: askance_store_retry_window_seconds{job="askance", instance="b"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: AskanceRetryWindowShort, eval_time: 9m, exp_alerts: []}
+      - alertname: AskanceRetryWindowShort
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: warning}
+            exp_annotations:
+              summary: The store is nearly full, so retries are recognised for less than a day.
+
+  - name: a record is made again
+    interval: 1m
+    input_series:
+      - series: askance_store_repairs_total{job="askance", instance="a"}
+        values: 0x4 1x5
+    alert_rule_test:
+      - {alertname: AskanceRecordsRepaired, eval_time: 4m, exp_alerts: []}
+      - alertname: AskanceRecordsRepaired
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: info}
+            exp_annotations:
+              summary: A damaged record in history was made again.
+
+  - name: the journal blinks, then stays away until the outbox is full
+    interval: 1m
+    input_series:
+      - series: askance_journal_down{job="askance", instance="a"}
+        values: 0 1 0 0 1x30
+      - series: askance_outbox_age_seconds{job="askance", instance="a"}
+        values: 1x3 0+60x30
+      - series: askance_outbox_bytes{job="askance", instance="a"}
+        values: 0x3 0+200x20 4000x9
+      - series: askance_outbox_limit_bytes{job="askance", instance="a"}
+        values: 4000x34
+      - series: askance_outbox_held{job="askance", instance="a"}
+        values: 0x24 900+900x9
+    alert_rule_test:
+      - {alertname: AskanceJournalDown, eval_time: 2m, exp_alerts: []}
+      - alertname: AskanceJournalDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: critical}
+            exp_annotations:
+              summary: The journal cannot be written, so decisions wait in the outbox.
+      - {alertname: AskanceOutboxBehind, eval_time: 9m, exp_alerts: []}
+      - alertname: AskanceOutboxBehind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: warning}
+            exp_annotations:
+              summary: Decisions have waited in the outbox for over 5 minutes.
+      - {alertname: AskanceOutboxFilling, eval_time: 13m, exp_alerts: []}
+      - alertname: AskanceOutboxFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: critical}
+            exp_annotations:
+              summary: The outbox is over half full.
+      - {alertname: AskanceOutboxInMemory, eval_time: 24m, exp_alerts: []}
+      - alertname: AskanceOutboxInMemory
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: critical}
+            exp_annotations:
+              summary: The outbox or its disk is full, so decisions wait in memory.
+
+  - name: a power cut has damaged the outbox
+    interval: 1m
+    input_series:
+      - series: askance_outbox_damaged_total{job="askance", instance="a"}
+        values: 1x90
+    alert_rule_test:
+      - alertname: AskanceOutboxDamaged
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: warning}
+            exp_annotations:
+              summary: Part of the outbox could not be read, and its decisions are lost.
+      - {alertname: AskanceOutboxDamaged, eval_time: 70m, exp_alerts: []}
+
+  - name: a block of the journal rots
+    interval: 1m
+    input_series:
+      - series: askance_journal_damaged_total{job="askance", instance="a"}
+        values: 0x4 1x5
+    alert_rule_test:
+      - {alertname: AskanceJournalDamaged, eval_time: 4m, exp_alerts: []}
+      - alertname: AskanceJournalDamaged
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, severity: warning}
+            exp_annotations:
+              summary: A block of the journal was found damaged.
+
+  - name: labels stop
+    interval: 1m
+    input_series:
+      - series: askance_last_label_age_seconds{job="askance", instance="a"}
+        values: 0+60x60
+      - series: askance_label_patience_seconds{job="askance", instance="a"}
+        values: 1200x60
+    alert_rule_test:
+      - {alertname: AskanceLabelsSilent, eval_time: 20m, exp_alerts: []}
+      - alertname: AskanceLabelsSilent
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: askance, severity: warning}
+            exp_annotations:
+              summary: Labels have stopped, so the model does without entity risk.
+
+  - name: no label comes to a model that needs none
+    interval: 1m
+    input_series:
+      - series: askance_last_label_age_seconds{job="askance", instance="a"}
+        values: 0+60x60
+      - series: askance_label_patience_seconds{job="askance", instance="a"}
+        values: 0x60
+    alert_rule_test:
+      - {alertname: AskanceLabelsSilent, eval_time: 60m, exp_alerts: []}
+
+  - name: a good policy, then a bad one
+    interval: 1m
+    input_series:
+      - series: askance_policy_reloads_total{job="askance", instance="a", result="ok"}
+        values: 0+1x20
+      - series: askance_policy_reloads_total{job="askance", instance="a", result="failed"}
+        values: 0x9 1x10
+    alert_rule_test:
+      - {alertname: AskancePolicyRefused, eval_time: 9m, exp_alerts: []}
+      - alertname: AskancePolicyRefused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: askance, instance: a, result: failed, severity: warning}
+            exp_annotations:
+              summary: A new policy file was refused, and the old policy serves on.
+
+  - name: a steady 2% are declined, and then a new rule declines a third
+    interval: 1m
+    input_series:
+      - series: askance_outcomes_total{job="askance", instance="a", outcome="approve"}
+        values: 0+980x620
+      - series: askance_outcomes_total{job="askance", instance="a", outcome="decline"}
+        values: 0+20x600 12500+500x19
+    alert_rule_test:
+      - {alertname: AskanceDeclinesHigh, eval_time: 600m, exp_alerts: []}
+      - alertname: AskanceDeclinesHigh
+        eval_time: 615m
+        exp_alerts:
+          - exp_labels: {job: askance, severity: critical}
+            exp_annotations:
+              summary: Far more payments are being declined than usual.

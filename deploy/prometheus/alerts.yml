@@ -52,7 +52,7 @@ groups:
         expr: increase(askance_worker_restarts_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: A worker died and was replaced.
+          summary: A process died or froze, and was replaced.
 
   - name: askance-history
     rules:
@@ -73,11 +73,12 @@ groups:
         annotations:
           summary: Over 1% of transactions are judged without history.
 
-      - alert: AskanceHistoryDropped
-        expr: increase(askance_store_dropped_total[15m]) > 0
-        labels: {severity: critical}
+      - alert: AskanceRetryWindowShort
+        expr: askance_store_retry_window_seconds < 23 * 3600 and askance_store_retry_window_seconds > 0
+        for: 5m
+        labels: {severity: warning}
         annotations:
-          summary: The catch-up queue is full, so payments are lost to history.
+          summary: The store is nearly full, so retries are recognised for less than a day.
 
       # Damage found at start-up is counted before the first scrape, so it shows no increase.
       - alert: AskanceHistoryDamaged
@@ -86,7 +87,74 @@ groups:
             or (askance_store_resets_total > 0 unless askance_store_resets_total offset 1h)
         labels: {severity: warning}
         annotations:
-          summary: History was found emptied, or damaged and set aside.
+          summary: History was found emptied, gone back or damaged.
+
+      - alert: AskanceRecordsRepaired
+        expr: increase(askance_store_repairs_total[1h]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A damaged record in history was made again.
+
+  - name: askance-journal
+    rules:
+      - alert: AskanceJournalDown
+        expr: askance_journal_down > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The journal cannot be written, so decisions wait in the outbox.
+
+      - alert: AskanceOutboxBehind
+        expr: askance_outbox_age_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions have waited in the outbox for over 5 minutes.
+
+      - alert: AskanceOutboxFilling
+        expr: askance_outbox_bytes > askance_outbox_limit_bytes / 2
+        labels: {severity: critical}
+        annotations:
+          summary: The outbox is over half full.
+
+      - alert: AskanceOutboxInMemory
+        expr: askance_outbox_held > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The outbox or its disk is full, so decisions wait in memory.
+
+      - alert: AskanceDecisionsDropped
+        expr: increase(askance_store_dropped_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The outbox and memory are full, so decisions are being lost.
+
+      # As for history, damage may be counted before the first scrape.
+      - alert: AskanceOutboxDamaged
+        expr: |
+          increase(askance_outbox_damaged_total[1h]) > 0
+            or (askance_outbox_damaged_total > 0 unless askance_outbox_damaged_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: Part of the outbox could not be read, and its decisions are lost.
+
+      - alert: AskanceJournalDamaged
+        expr: |
+          increase(askance_journal_damaged_total[1h]) > 0
+            or (askance_journal_damaged_total > 0 unless askance_journal_damaged_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: A block of the journal was found damaged.
+
+      # The patience is 0 for a model that does not use entity risk.
+      - alert: AskanceLabelsSilent
+        expr: |
+          min by (job) (askance_last_label_age_seconds) > max by (job) (askance_label_patience_seconds)
+            and max by (job) (askance_label_patience_seconds) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Labels have stopped, so the model does without entity risk.
 
   - name: askance-model
     rules:
@@ -95,6 +163,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A new model file was refused, and the old model serves on.
+
+      - alert: AskancePolicyRefused
+        expr: increase(askance_policy_reloads_total{result="failed"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A new policy file was refused, and the old policy serves on.
+
+      # Against the day before, and only with enough of them for chance not to raise it.
+      - alert: AskanceDeclinesHigh
+        expr: |
+          sum by (job) (rate(askance_outcomes_total{outcome="decline"}[15m]))
+            / sum by (job) (rate(askance_outcomes_total[15m]))
+            > 0.01 + 3 * sum by (job) (rate(askance_outcomes_total{outcome="decline"}[1d]))
+            / sum by (job) (rate(askance_outcomes_total[1d]))
+          and sum by (job) (increase(askance_outcomes_total{outcome="decline"}[15m])) > 20
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Far more payments are being declined than usual.
 
       - alert: AskanceModelsDiffer
         expr: count by (job) (sum by (job, version) (askance_model_workers)) > 1

@@ -33,7 +33,7 @@ QUERIES = {
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", [])
 }
-KEY = "a-key-for-tests"
+KEY, ADMIN_KEY = "a-key-for-tests", "an-admin-key-for-tests"
 PATIENCE = 120
 
 
@@ -99,7 +99,9 @@ def stack(tmp_path_factory):
     askance.train(payments, id="id", time="time", amount="amount", entity=["card"]).save(model)
 
     with ExitStack() as started:
-        started.enter_context(pytest.MonkeyPatch.context()).setenv("ASKANCE_API_KEYS", KEY)
+        patch = started.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("ASKANCE_API_KEYS", KEY)
+        patch.setenv("ASKANCE_ADMIN_KEYS", ADMIN_KEY)
         address = free_address()
         command = [sys.executable, "-m", "askance", "serve", model, "--shadow", model]
         command += ["--state", folder / "state", "--port", address.partition(":")[2]]
@@ -122,7 +124,8 @@ def stack(tmp_path_factory):
 
         usual = payments.drop("id", "time").row(-1, named=True)
         strange = usual | {"amount": 90_000.0, "country": "AQ", "category": None}
-        ids, signed = count(), {"Authorization": f"Bearer {KEY}"}
+        ids = count()
+        signed, admin = ({"Authorization": f"Bearer {key}"} for key in (KEY, ADMIN_KEY))
 
         def traffic_is_seen():
             for payment, headers, status in (
@@ -133,8 +136,11 @@ def stack(tmp_path_factory):
             ):
                 body = payment | {"id": next(ids)}
                 assert service.post("/v1/score", json=body, headers=headers).status_code == status
+            label = {"id": body["id"] - 2, "label": True}  # the strange one
+            assert service.post("/v1/labels", json=label, headers=admin).is_success
             # The last series to appear, once it has the two samples that a rate needs.
-            return any(stack.values('rate(askance_requests_total{status="401"}[5m])'))
+            rate = 'rate(askance_requests_total{status="422"}[5m])'
+            return any(stack.values(rate)) and stack.values("askance_precision")
 
         wait_until(traffic_is_seen, f"Prometheus saw no traffic; see {log}")
         yield stack
@@ -193,14 +199,13 @@ def test_an_alert_has_data(stack, name):
     # With `bool`, a comparison keeps its series whether or not the alert would fire.
     expression, comparisons = re.subn(r" (>|<|==) ", r" \1 bool ", RULES[name])
     assert comparisons
-    # A healthy server has no 5xx series, so its 4xx stand in.
-    assert stack.values(expression.replace('"5.."', '"4.."'))
+    assert stack.values(expression)
     for metric in re.findall(r"\b(?:askance_\w+|up\b)", expression):
         assert stack.values(metric), f"{metric} is not exported"
 
 
 @pytest.mark.parametrize("probe", ["startupProbe", "readinessProbe", "livenessProbe"])
 def test_a_kubernetes_probe_succeeds_without_a_key(stack, probe):
-    deployment, *_ = yaml.safe_load_all((ROOT / "deploy/kubernetes.yml").read_text())
-    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    replicas, *_ = yaml.safe_load_all((ROOT / "deploy/kubernetes.yml").read_text())
+    (container,) = replicas["spec"]["template"]["spec"]["containers"]
     assert stack.service.get(container[probe]["httpGet"]["path"]).status_code == 200

@@ -104,9 +104,7 @@ class Supervision:
         method = LOGISTIC if gain else DETECTORS
         scorer, held_out = self._linear(method)
         odds = fit_odds(aided if gain else self.scored.blended(blend), fraud, self.examples.weights)
-        why = (
-            "too few were known early enough to test trees on later payments; in cross-validation "
-        )
+        why = "too few frauds, or too short a past, to test trees; in cross-validation "
         why += (
             f"it took the share of frauds flagged from {gain}"
             if gain

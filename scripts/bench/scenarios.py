@@ -1,7 +1,8 @@
 """Attacks and honest surges in simulated traffic: the share of each that is flagged.
 
 Each seed draws a town, and each scenario's size, pace and target. Models are trained without labels
-and with the default settings, so the flag rate is 1%.
+and with the default settings, so the flag rate is 1%. With --labelled they have learned from frauds
+of another kind than any scenario's.
 """
 
 import argparse
@@ -26,7 +27,8 @@ Result = tuple[str, tuple[float, float], float]
 
 
 class Trial:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, labelled: bool = False) -> None:
+        self.labelled = labelled
         self.rng = rng = np.random.default_rng(seed)
         self.town, self.end = Town(rng), int(rng.integers(30, 61))
         self.past = pl.concat([self.town.days(0, self.end), self.specials(0, self.end)])
@@ -57,7 +59,13 @@ class Trial:
         )
 
     def trained(self, rows: pl.DataFrame) -> Model:
-        return askance.train(dated(rows.sort("time")).drop("part"), **ROLES)
+        rows = dated(rows.sort("time")).drop("part")
+        if not self.labelled:
+            return askance.train(rows, **ROLES)
+        # A fifth of the early-morning payments by one method, which look ordinary otherwise.
+        risky = (rows["time"].dt.hour() < 9) & (rows["method"] == rows["method"].mode().min())
+        fraud = risky & pl.Series(np.random.default_rng(0).random(len(rows)) < 0.2)
+        return askance.train(rows.with_columns(fraud=fraud), label="fraud", **ROLES)
 
     def flags(self, *parts: pl.DataFrame, model: Model | None = None) -> pl.DataFrame:
         """These rows amid the two days after training, in order of time."""
@@ -262,11 +270,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--labelled", action="store_true")
     arguments = parser.parse_args()
     one_thread()
     found = defaultdict(list)
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-        trial = Trial(seed)
+        trial = Trial(seed, arguments.labelled)
         for scenario in SCENARIOS:
             for name, target, flagged in scenario(trial):
                 found[name, target].append(flagged)

@@ -40,10 +40,10 @@ def scored_frames(
     )
     for text in scoring.notes():
         note(text)
-    results: Iterator[pl.DataFrame] = scoring.map(results_of)
+    results, chunks = scoring.map_beside_table(results_of)
     if not scoring.ordered:
         results = iter([pl.concat(results).sort(POSITION)])
-    frames = beside_inputs(engine, table.chunks(), results, scored)
+    frames = beside_inputs(engine, chunks, results, scored)
     if top is None:
         return (frame for _, frame in frames)
     decoder = TableDecoder(engine.model.schema, engine.model.key, table)

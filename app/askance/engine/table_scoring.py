@@ -18,7 +18,7 @@ from askance.features.from_table import TableDecoder
 from askance.kernels.arrays import Array, Floats, Ints
 from askance.model.decision import Decision
 from askance.model.pipeline import Pipeline
-from askance.tables.table import Table
+from askance.tables.table import Chunk, Table
 
 Result = TypeVar("Result")
 _Run = tuple[Ints, Batch, Array]  # positions, fields and ids
@@ -101,13 +101,29 @@ class TableScoring:
         self._times, self._repeated = TimeSurvey(), np.empty(0, np.uint64)
         if model.history:
             self._repeated = repeated_among(self._survey(), table.rows)
+        entities = len(model.history.seed.keys) if model.history else 0
+        self._run_rows = min(max(_ROWS_PER_ENTITY * entities, _SHORTEST_RUN), _LONGEST_RUN)
         self.ordered = self._times.ordered
 
     def notes(self) -> Iterator[str]:
         return scoring_notes(self._decoder, self._times)
 
-    def map(self, work: Callable[[Piece, Decision], Result]) -> Iterator[Result]:
+    def map_beside_table(
+        self, work: Callable[[Piece, Decision], Result]
+    ) -> tuple[Iterator[Result], Iterator[Chunk]]:
+        """Also the table's chunks, with all columns. Where it can, it reads them once for both."""
+        table = self._table
+        # Chunks wait for their results, so they must not be much larger than what is decoded.
+        if not self.ordered or 2 * len(self._decoder.columns) < len(table.columns):
+            return self.map(work), table.chunks()
+        scored, shown = _twice(table.chunks(None, self._run_rows))
+        return self.map(work, scored), shown
+
+    def map(
+        self, work: Callable[[Piece, Decision], Result], chunks: Iterator[Chunk] | None = None
+    ) -> Iterator[Result]:
         """`work` on each piece and its decisions in turn, on all cores: kernels release the GIL."""
+        chunks = chunks or self._table.chunks(self._decoder.columns, self._run_rows)
 
         def decide(piece: Piece) -> Result:
             return work(piece, piece.decide(self._engine))
@@ -115,7 +131,7 @@ class TableScoring:
         threads = min(os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:
             waiting: deque[Future[Result]] = deque()
-            for piece in self._pieces():
+            for piece in self._pieces(chunks):
                 for part in piece.split(self._model):
                     waiting.append(pool.submit(decide, part))
                     if len(waiting) > 12 * threads:
@@ -133,13 +149,12 @@ class TableScoring:
                 yield self._decoder.ids(chunk)
             self._times += TimeSurvey.of(self._model, self._decoder.times(chunk))
 
-    def _pieces(self) -> Iterator[Piece]:
-        history, decoder = self._model.history, self._decoder
-        if history is None:
-            for chunk, batch in decoder.batches(_SHORTEST_RUN):
-                yield Piece(chunk.start + np.arange(len(chunk)), batch, None)
+    def _pieces(self, chunks: Iterator[Chunk]) -> Iterator[Piece]:
+        decoder, rows = self._decoder, self._run_rows
+        if self._model.history is None:
+            for chunk in chunks:
+                yield Piece(chunk.start + np.arange(len(chunk)), decoder.decode(chunk), None)
             return
-        rows = min(max(_ROWS_PER_ENTITY * len(history.seed.keys), _SHORTEST_RUN), _LONGEST_RUN)
         replay = TableReplay(
             self._model, self._table, self._times.warm, self._labels, self._repeated
         )
@@ -147,14 +162,31 @@ class TableScoring:
         runs = (
             (
                 chunk.start + np.arange(len(chunk)),
-                batch,
+                decoder.decode(chunk),
                 decoder.ids(chunk) if need_ids else np.zeros(len(chunk), np.uint64),
             )
-            for chunk, batch in decoder.batches(rows)
+            for chunk in chunks
         )
         arranged = _merged(runs, rows // 2) if self.ordered else _sorted(runs, rows)
         for positions, batch, ids in arranged:
             yield Piece(positions, batch, replay.observe(batch, ids, positions))
+
+
+def _twice(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], Iterator[Chunk]]:
+    """`itertools.tee` would hold on to dozens that both have passed."""
+
+    def reader(own: deque[Chunk], other: deque[Chunk]) -> Iterator[Chunk]:
+        while True:
+            if own:
+                yield own.popleft()
+            elif (chunk := next(chunks, None)) is None:
+                return
+            else:
+                other.append(chunk)
+                yield chunk
+
+    queues = deque[Chunk](), deque[Chunk]()
+    return reader(*queues), reader(*queues[::-1])
 
 
 def _merged(runs: Iterator[_Run], least: int) -> Iterator[_Run]:

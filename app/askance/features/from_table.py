@@ -33,14 +33,16 @@ class TableDecoder:
 
     def decode(self, chunk: Chunk) -> Batch:
         schema = self._schema
-        numbers = np.full((len(schema.numeric), len(chunk)), np.nan)
-        for index, field in enumerate(schema.numeric):
-            if self._has(field.columns):
-                numbers[index] = blurred(self._numbers(chunk, field))
+        columns = [
+            blurred(self._numbers(chunk, field))
+            if self._has(field.columns)
+            else np.full(len(chunk), np.nan)
+            for field in schema.numeric
+        ]
         tokens = np.zeros((len(chunk), len(schema.hashed)), np.uint64)
         for index, keys in enumerate(self.key_texts(chunk)):
             tokens[:, index] = _tokens(keys, self._tokenisers[index])
-        return Batch(np.ascontiguousarray(numbers.T), tokens, self.times(chunk))
+        return Batch(_side_by_side(columns, len(chunk)), tokens, self.times(chunk))
 
     def times(self, chunk: Chunk) -> Array:
         time = self._schema.time
@@ -109,6 +111,13 @@ class TableDecoder:
         for other in others:
             keys = keys + JOINER + other
         return keys
+
+
+def _side_by_side(columns: list[Floats], rows: int) -> Floats:
+    """Polars does this in blocks, several times as fast as NumPy."""
+    if not columns:
+        return np.empty((rows, 0))
+    return pl.DataFrame(columns, orient="col").to_numpy(order="c", writable=True)
 
 
 def _tokens(keys: pl.Series, token: Tokeniser) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from askance.tables.part import Batch, Part, check_names, in_memory
 from askance.tables.records import frame_of, series_of
 from askance.tables.values import MAX_NESTING, flatten
 
-PARQUET_CELLS = 1 << 22  # decoded at a time
+PARQUET_CELLS = 1 << 22  # handed on at a time
+# Reading a piece of a row group costs nearly as much as all of it, so up to this many are whole.
+_BATCHES_IN_GROUP = 8
 
 _Leaves = dict[str, tuple[pl.Expr, pl.DataType]]
 
@@ -24,6 +27,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Part:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         leaves = _leaves(path.name, scan.collect_schema())
         height = scan.select(pl.len()).collect().item()
+    group_ends = _group_ends(path)
 
     def read_rows(columns: Sequence[str], rows: range) -> Batch:
         query = scan.select(leaves[name][0] for name in columns)
@@ -34,10 +38,26 @@ def read_parquet(path: Path, options: ReadOptions) -> Part:
 
     def read(columns: Sequence[str]) -> Iterator[Batch]:
         step = PARQUET_CELLS // max(len(columns), 4)
-        return (read_rows(columns, range(height)[at : at + step]) for at in range(0, height, step))
+        most, start = _BATCHES_IN_GROUP * step, 0
+        while start < height:
+            end = next((end for end in group_ends if end >= start + step // 2), height)
+            cells, rows = read_rows(columns, range(start, end)[:most])
+            for at in range(0, len(rows), step):
+                yield Batch(cells.slice(at, step), rows[at : at + step])
+            start += len(rows)
 
     schema = pl.Schema({name: dtype for name, (_, dtype) in leaves.items()})
     return Part(path.name, schema, height, read, usual_decimal=".", read_rows=read_rows)
+
+
+def _group_ends(path: Path) -> list[int]:
+    from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+
+    try:
+        about = parquet.read_metadata(path)
+    except (ArrowException, OSError):  # Polars reads types that Arrow lacks
+        return []
+    return [*accumulate(about.row_group(at).num_rows for at in range(about.num_row_groups))]
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
+from queue import Full, Queue
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from askance.atomic import replacing
 from askance.errors import AskanceError
@@ -83,29 +83,31 @@ def _write_json_lines(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    folder = path.resolve().parent  # beside the output, because /tmp may be memory
-    # Polars cannot append to Parquet, and would run `frames` on a thread of its own if it pulled
-    # them. So they wait in files with no name, which a kill cannot leave behind.
-    with ExitStack() as stack, path.open("wb") as file:
-        pieces: list[IO[bytes]] = []
-        for group in _grouped(frames):
-            pieces.append(stack.enter_context(TemporaryFile(dir=folder)))
-            pl.concat(group).write_ipc(pieces[-1], compression="uncompressed")
-            pieces[-1].seek(0)
-        whole = pl.scan_ipc(pieces) if pieces else pl.LazyFrame()
-        whole.sink_parquet(file, compression="snappy")
+    # Polars cannot append to Parquet: it pulls frames, on a thread of its own. They are made on
+    # this one, so that errors and interrupts come out as themselves.
+    frames = iter(frames)
+    first, waiting = next(frames, pl.DataFrame()), Queue[pl.DataFrame | None](1)
 
+    def pulled(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        while (frame := waiting.get()) is not None:
+            yield frame
 
-def _grouped(frames: Iterable[pl.DataFrame]) -> Iterator[list[pl.DataFrame]]:
-    """Ever larger, up to a limit, since each piece holds a descriptor."""
-    group, size, most = [], 0.0, 2**20
-    for frame in frames:
-        group.append(frame)
-        if (size := size + frame.estimated_size()) > most:
-            yield group
-            group, size, most = [], 0, min(most + 2**20, 2**28)
-    if group:
-        yield group
+    def offer(frame: pl.DataFrame | None) -> bool:
+        while not written.done():
+            with suppress(Full):
+                waiting.put(frame, timeout=0.05)
+                return True
+        return False
+
+    with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
+        source = register_io_source(pulled, schema=first.schema)
+        written = writer.submit(source.sink_parquet, file, compression="snappy")
+        try:
+            all(map(offer, frames))
+        finally:
+            offer(None)
+        written.result()
 
 
 _WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], Path], None]] = {

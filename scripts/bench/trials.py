@@ -1,7 +1,7 @@
 """Try to break the service: kills, outages, damage and bad input, on loopback and simulated data.
 
-Needs Linux, Redis, PostgreSQL and Schemathesis, and root to mount a small disk. The exit status
-is 1 if any trial fails.
+Needs Linux, Redis, PostgreSQL, sqlite3 and Schemathesis, and root to mount a small disk. The exit
+status is 1 if any trial fails.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import trials_crashes as crashes
 import trials_damage as damage
 import trials_input as bad_input
 import trials_memory as memory
+import trials_restoring as restoring
 from trials_bench import Bench, Figure
 
 TRIAL_SECONDS = 900
@@ -31,7 +32,7 @@ TRIALS = {
         *(crashes.kills, crashes.shared_kills, crashes.frozen, crashes.replicas),
         *(crashes.postgresql_outage, crashes.redis_outage, crashes.redis_frozen),
         *(damage.full_disk, damage.full_outbox),
-        *(damage.flipped_bits, damage.power_cuts, damage.rebuilds),
+        *(damage.flipped_bits, damage.power_cuts, restoring.rebuilds, restoring.backups),
         *(memory.swaps, memory.large_swap, memory.retry_keys, bad_input.fuzzing, bad_input.floods),
     )
 }

@@ -129,6 +129,11 @@ class Bench:
         )
 
 
+def send(server: Server, payments: list[Payment]) -> list[tuple[Payment, bytes]]:
+    answers = server.http.post("/v1/score/batch", json=payments).raise_for_status().json()
+    return list(zip(payments, map(orjson.dumps, answers["results"]), strict=True))
+
+
 def settle(server: Server, seconds: float = 60) -> None:
     """Wait until the outbox is empty, and history is in use."""
     folders = [*server.folder.glob("*/outbox*"), Path(server.state, "outbox")]

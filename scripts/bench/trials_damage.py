@@ -6,14 +6,11 @@ import random
 import shutil
 import signal
 import subprocess
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
-
-import orjson
 
 from askance.engine.live.places import DEFAULT_STATE
 from askance.engine.live.retry_keys import RetryKeys
@@ -21,16 +18,11 @@ from askance.errors import AskanceError
 from askance.journal import blocks
 from askance.journal.database import Journal
 from servers import Server, StartError, until
-from trials_bench import Bench, Figure, settle, some, zero
+from trials_bench import Bench, Figure, send, settle, some, zero
 from trials_clients import Load, Payment
 
 PAGE = 4096
 Files = dict[Path, bytes]
-
-
-def send(server: Server, payments: list[Payment]) -> list[tuple[Payment, bytes]]:
-    answers = server.http.post("/v1/score/batch", json=payments).raise_for_status().json()
-    return list(zip(payments, map(orjson.dumps, answers["results"]), strict=True))
 
 
 def files_of(server: Server) -> Files:
@@ -97,25 +89,27 @@ async def full_disk(bench: Bench) -> list[Figure]:
 
 
 async def full_outbox(bench: Bench) -> list[Figure]:
-    """While PostgreSQL is away the outbox fills its disk, and the service is killed."""
-    disk, database, payments = small_disk(bench, 1), bench.postgresql(), bench.stream()
-    places = {"state": bench.redis().url, "journal": database.new_database()}
-    server, received = bench.server(**places), []
-    (server.folder / DEFAULT_STATE).symlink_to(disk)
-    with server:
-        database.stop()
-        while shutil.disk_usage(disk).free > 2**16:
-            received += send(server, list(islice(payments, 50)))
-        server.kill()
-        fill(disk)
-        database.start()
-        server.start()
-        settle(server)
-        received += send(server, list(islice(payments, 500)))
-        return [
-            Figure("payments answered", len(received)),
-            *bench.audit(server, received).figures(),
-        ]
+    """While the journal takes nothing, the outbox fills its disk and the service is killed."""
+    figures = []
+    for name, places in (("embedded", {}), ("shared", bench.shared())):
+        disk, payments = small_disk(bench, 32), bench.stream()
+        server = bench.server(**places or {"state": disk / "state"})
+        (server.folder / DEFAULT_STATE).symlink_to(disk)
+        with server:
+            os.kill(server.children("writer")[0], signal.SIGSTOP)
+            received = send(server, list(islice(payments, 2000)))
+            server.kill()
+            fill(disk)
+            server.start()
+            received += send(server, list(islice(payments, 500)))
+            if not places:  # the journal needs room on the same disk
+                await asyncio.sleep(3)
+                (disk / "ballast").unlink()
+            until(lambda own=server: not own.metric("outbox_held"))
+            audit = bench.audit(server, received).figures()
+            figures += [zero("processes that died", server.metric("worker_restarts_total"))]
+            figures += [one._replace(name=f"{name}: {one.name}") for one in audit]
+    return figures
 
 
 def all_found(bench: Bench, server: Server, received: list[tuple[Payment, bytes]]) -> bool:
@@ -234,38 +228,3 @@ async def power_cuts(bench: Bench) -> list[Figure]:
         Figure(f"of the {len(exposed):,} since a last sync, lost", len(lost)),
         *audit.figures(),
     ]
-
-
-async def rebuilds(bench: Bench) -> list[Figure]:
-    """History is deleted, and the next 1,000 answers compared with a service that kept it."""
-    payments, figures = bench.stream(), []
-    past, coming = list(islice(payments, bench.scaled(20_000))), list(islice(payments, 1000))
-    labels = [{"id": one["id"], "label": at % 3 > 0} for at, one in enumerate(past[::40])]
-
-    def answers(lose: str = "", **places: str) -> list[tuple[Payment, bytes]]:
-        with bench.server(**places) as server:
-            for start in range(0, len(past), 100):
-                send(server, past[start : start + 100])
-            server.http.post("/v1/labels", json=labels).raise_for_status()
-            settle(server)
-            time.sleep(2)  # labels are applied within this
-            if lose == "stopped":
-                server.stop()
-            if lose:
-                redis.call("FLUSHALL") if places else Path(server.state, "data.mdb").unlink()
-            if lose == "stopped":
-                server.start()
-            elif lose:
-                until(lambda: server.metric("store_resets_total"))
-                time.sleep(1)
-            settle(server)
-            return send(server, coming)
-
-    expected, redis, database = answers(), bench.redis(), bench.postgresql()
-    for lose in ("stopped", "running"):
-        redis.call("FLUSHALL")
-        shared = {"state": redis.url, "journal": database.new_database()}
-        for name, places in (("embedded", {}), ("Redis", shared)):
-            wrong = sum(a != b for a, b in zip(answers(lose, **places), expected, strict=True))
-            figures.append(zero(f"answers that differ: {name}, deleted while {lose}", wrong))
-    return figures

@@ -197,3 +197,27 @@ def test_a_process_frozen_inside_a_write_holds_up_nobody(tmp_path, model):
         assert server.entered(model, sent) == 1
         os.kill(server.workers()[0], signal.SIGSTOP)
         assert server.stop() == 1
+
+
+def test_opening_writes_nothing_that_a_full_disk_could_cut_short(victim):
+    turn = victim.folder / "state/open.lock"
+    before = turn.stat().st_mtime_ns
+    victim.kill()
+    victim.start()
+    assert turn.stat().st_mtime_ns == before
+
+
+def test_a_receipt_under_a_damaged_key_is_reported_and_the_store_kept(victim):
+    score(victim, payment())
+    before = set_aside(victim)
+    assert victim.stop() == 0
+    assert not logged(victim, "Retry keys")
+    with (
+        lmdb.open(victim.state, 2**40, max_dbs=4) as env,
+        env.begin(env.open_db(b"receipts"), write=True) as txn,
+    ):
+        key, _ = next(iter(txn.cursor()))
+        txn.put(key[:-1] + bytes([key[-1] ^ 1]), txn.pop(key))
+    victim.start()
+    assert [event["count"] for event in logged(victim, "Retry keys")] == [1]
+    assert set_aside(victim) == before

@@ -155,7 +155,10 @@ class EmbeddedStore:
         """In a process of its own, since LMDB aborts on some damage instead of reporting it."""
         self._retire_stale_lock()
         command = [sys.executable, "-P", integrity.__file__, str(self._folder), *options]
-        return not subprocess.run(command, capture_output=True).returncode
+        done = subprocess.run(command, capture_output=True)
+        if damaged := len(done.stdout.splitlines()):
+            log.error("Retry keys in the history store are damaged", extra={"count": damaged})
+        return not done.returncode
 
     def _open(self) -> None:
         self._retire_stale_lock()
@@ -174,7 +177,9 @@ class EmbeddedStore:
             if stored is None and store.claims(self._identity):
                 value = sealed(_IDENTITY, store.stamps(None).notes, self._identity)
                 txn.put(_IDENTITY, value, db=self._tables.notes)
-        self._turn_path.write_text(str(self._inode))
+        # Never needlessly: a full disk would leave it empty, and the lock in use would be retired.
+        if self._turn_path.read_text(errors="replace") != str(self._inode):
+            self._turn_path.write_text(str(self._inode))
         self._require_not_cut()
 
     def _retire_stale_lock(self) -> None:

@@ -1,4 +1,5 @@
-"""Whether an embedded store holds all that was written to it. As a program, it fails if not.
+"""Whether an embedded store holds all that was written to it. As a program, it fails if not,
+and lists the damaged receipts, which are no reason to give up the rest.
 
 Each value has a checksum, but a value that has vanished, or gone back to an earlier state with its
 page, would pass that. So each commit also keeps a sum over all the records' keys and checksums.
@@ -36,6 +37,11 @@ def is_sound(folder: Path, *, pages: bool) -> bool:
             for key, value in txn.cursor(table):
                 if txn.get(key, db=table) != value:  # the tree leads elsewhere
                     return False
+                if (
+                    table is receipts
+                    and crc32(key + value[:-4]).to_bytes(4, "little") != value[-4:]
+                ):
+                    print(key.hex())  # if the damage is in the key, no read would ever meet it
                 left -= 1
                 total ^= part_of_sum(key, value) if table is records else 0
             if left:

@@ -199,6 +199,10 @@ def at_a_merchant(trial: Trial) -> Iterator[Result]:
     size, merchant = int(trial.between(100, 400)), int(trial.between(1, len(town.prices))) - 1
     sale = town.payments(trial.customers(size), trial.times(size, 1, 30), merchant)
     yield "A flash sale", SPARED, share(trial.flags(as_attack(sale)))
+    drawn = int(size * rng.uniform(0.05, 0.25))
+    sale = sale.sample(fraction=1, shuffle=True, seed=0)
+    sale = pl.concat([town.as_strangers(sale[:drawn]), sale[drawn:]])
+    yield "A flash sale that draws new customers too", SPARED, share(trial.flags(as_attack(sale)))
 
     merchant = int(rng.integers(5))
     huge = town.payments(trial.customers(1), trial.times(1, 1, 2), merchant)

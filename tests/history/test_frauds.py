@@ -1,10 +1,17 @@
 """Known frauds in a record: when they are seen, what they teach, and taking them back."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from askance.features.batch import Batch
+from askance.features.named import NamedValues, named_features
+from askance.features.named_reasons import named_sentence
+from askance.features.schema import Field, Schema
 from askance.history.record import DAY
-from history.payments import CARD, SHOP, Paid, differences, last_facts, replayed
+from askance.training.statistics import fit_population
+from history.payments import CARD, SHOP, Paid, differences, events, last_facts, replayed
 
 DELAY = 7 * DAY
 DAILY = [Paid(day * DAY + 5, 20 + day % 5, card=day) for day in range(30)]
@@ -88,3 +95,28 @@ def test_silence_settles_nothing():
     facts = replayed([*DAILY[:10], DAILY[2].fraud(9 * DAY), *DAILY[10:]], DELAY)[0]
     assert facts[-1, 0]["silence"] == 19 * DAY
     assert facts[-1, SHOP]["settled"][3] == facts[14, SHOP]["settled"][3] == 4
+
+
+def test_every_named_feature_has_a_value_a_sentence_and_a_line_in_the_docs():
+    roles = {"amount": "amount", "card": "entity", "terminal": "entity", "country": "category"}
+    fields = tuple(Field((name,), role) for name, role in (roles | {"time": "time"}).items())
+    schema = Schema(fields, risk_delay=DELAY)
+    rows = [row._replace(card=1) for row in DAILY[:6]]
+    rows += [row.fraud(row.time + DELAY) for row in rows[2:]] + [Paid(15 * DAY, 45)]
+    given = events(rows, DELAY)
+    batch = Batch(given.amounts[:, None], given.tokens, given.times)
+    features, facts = named_features(schema), replayed(rows, DELAY)[0]
+    values = NamedValues(fit_population(schema, batch), [*features])(batch, facts)[-1]
+    said = {
+        name: named_sentence(schema, feature, value, facts[-1], 45)
+        for (name, feature), value in zip(features.items(), values, strict=True)
+    }
+    assert said["terminal.fraud_run"] == "4 of this terminal's last 6 settled payments were fraud"
+    assert said["card.since_last_fraud"] == "this card's last known fraud was 9 days earlier"
+    assert said["country.frauds_30d"] == "4 known frauds lately had this country"
+    assert said["card.count_30d"] == "7 payments on this card in the last 30 days"
+    silent = {name.split(".")[1] for name, text in said.items() if not text}
+    assert silent == {"frauds_24h", "fraud_rate_24h"}  # which hold none
+    docs = (Path(__file__).parents[2] / "docs/history.md").read_text()
+    for feature in features.values():
+        assert f".{feature.definition.name.removeprefix('labels.').split('{')[0]}" in docs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from askance.features import wording
-from askance.features.habits import WIDE
+from askance.features.evidence import WIDE
 from askance.features.named import NamedFeature
 from askance.features.schema import Schema
 from askance.features.wording import money, noun, plural

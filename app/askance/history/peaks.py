@@ -122,13 +122,15 @@ def _crowd_class(size: int) -> int:
 
 
 @step
-def read_crowd(record: Any, time: float, size: int) -> int:
-    hour, doubling, crowd = stamp(time, HOUR), size // PER_DOUBLING + 1, 0
+def read_crowd(record: Any, time: float, size: int) -> tuple[int, int]:
+    """Strangers' payments of about this size, and of any."""
+    hour, doubling, crowd, strangers = stamp(time, HOUR), size // PER_DOUBLING + 1, 0, 0
     for at in range(used_of(record, CROWDS)):
         group = record.crowds[at]
-        if abs(since(group.hour, hour)) <= CROWD_HOURS and abs(group.size - doubling) <= 1:
-            crowd += group.count
-    return crowd
+        if abs(since(group.hour, hour)) <= CROWD_HOURS:
+            strangers += group.count
+            crowd += group.count * (abs(group.size - doubling) <= 1)
+    return crowd, strangers
 
 
 @step

@@ -116,6 +116,7 @@ FACTS = np.dtype(
         ("ratio", "<f4"),  # this amount's size over `usual`
         ("rank", "<f4"),  # the share of those amounts that were smaller
         ("crowd", "<f4"),  # other strangers' payments of about this size; 0 for a regular's
+        ("strangers", "<f4"),  # those of any size
         ("distinct", "<f4", MOST_ENTITIES),  # counterparts within a week, with this payment's
         ("fresh", "<f4", MOST_ENTITIES),  # those of them first met in that week
         ("habit", "<f4", MEASURES),  # mean over other active days of log1p(that day's peak)

@@ -132,7 +132,8 @@ def _observe(
                 read_meeting(record, facts, tag, events.tags[tag], meetings[tag], time)
     sides, others = work.scratch[: len(WINDOWS)], work.scratch[len(WINDOWS) :][:entities]
     read_windows(record, facts, time, amount, currency, held, sides)
-    facts.crowd = max(read_crowd(record, time, size) - held, 0) if facts.stranger else 0
+    crowd, facts.strangers = read_crowd(record, time, size)
+    facts.crowd = max(crowd - held, 0) if facts.stranger else 0
     for other in range(entities):
         others[other], given = 0.0, places[other] >= 0
         if other != entity:

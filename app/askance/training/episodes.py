@@ -14,8 +14,8 @@ from askance.features.schema import Schema
 from askance.history.record import DAY, HOUR, PLACEHOLDER
 from askance.kernels.arrays import Array, Bools, Floats, Ints
 
-# An hour or a day is wild at this many times what the key reaches on a quarter of all days.
-_WILD, _ROUTINE_DAYS = 5, 0.25
+# An hour or a day is wild at this many times what the key reaches on this share of all days.
+_WILD, _ROUTINE_DAYS = 5, 0.4
 # Smaller episodes, in rows and as a share of the review budget, are a part of ordinary life.
 _FEWEST_ROWS, _BUDGET_SHARE = 20, 0.1
 # If there is more than this of them, so are the smallest of the rest.

@@ -4,7 +4,8 @@ import numpy as np
 
 from askance.features.batch import Batch, local_times
 from askance.features.catalogue import history_features, own_features
-from askance.features.habits import TRUSTED_DAYS, Habits
+from askance.features.evidence import TRUSTED_DAYS
+from askance.features.habits import Habits
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.history.record import ABSENT, COUNTERPARTS, CROWD, DAY, MEASURES

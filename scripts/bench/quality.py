@@ -101,6 +101,13 @@ def unlabelled_rows(splits: list[Split]) -> Iterator[list[object]]:
         yield [split.name, ours, theirs, *("" if np.isnan(r) else f"{r:.2%}" for r in rates)]
 
 
+def purchase_cards(folder: Path) -> list[object]:
+    """Train on May and June, and score July. There are no labels."""
+    *past, future = sorted(folder.glob("purchase-cards-*.xls"))
+    flagged = [askance.train(past, seed=seed).score(future)["flagged"].mean() for seed in SEEDS]
+    return ["Purchase cards", "", "", f"{np.mean(flagged):.2%}", "", "", ""]
+
+
 def ieee(path: Path) -> tuple[Split, pl.Series]:
     """Train on days up to 120, replay the rest, and measure after day 150."""
     rows = pl.read_parquet(path)
@@ -142,7 +149,7 @@ def main() -> None:
         print_table(
             "No labels: average precision, and the share flagged at a flag rate of 1%",
             ["Set", "Askance", "scikit-learn forest", *rates],
-            unlabelled_rows(splits),
+            [*unlabelled_rows(splits), purchase_cards(given.data / "payments")],
         )
     if "ieee" in given.only and given.ieee:
         print_table(

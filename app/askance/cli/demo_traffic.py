@@ -18,8 +18,8 @@ Payment = dict[str, Any]
 
 POLICY = """\
 [[rule]]
-name = "very large"
-when = "amount > 5000"
+name = "very large, in the US"
+when = "amount > 1200 and country == 'US'"
 outcome = "decline"
 
 [[rule]]
@@ -34,9 +34,9 @@ outcome = "decline"
 trial = true
 """
 
-_BATCH, _CARD_TESTS, _THEFTS = 500, 300, 6
+_BATCH, _CARD_TESTS, _THEFTS = 500, 300, 20
 _PAUSE_SECONDS, _PAYMENTS_PER_THEFT = 5, 40
-_SETTLED = 7 * DAY
+_SETTLED = 8 * DAY
 
 
 class Traffic:
@@ -48,13 +48,14 @@ class Traffic:
             row for row in self._rows if not row["fraud"] and spared.isdisjoint(row.values())
         ]
         self._random = random.Random(0)
+        self._lax = self._random.sample(self._honest, 30)  # thieves have their favourite shops
 
     def catch_up(self, client: Client) -> list[tuple[str, bool]]:
         """Send all until now, with attacks near the end. Returns the labels that are due."""
         now, labels = time.time(), []
         attacks = self._card_tests(now - 3 * 3600)
         for _ in range(_THEFTS):
-            attacks += self._theft(now - self._random.uniform(0.1, 2) * DAY)
+            attacks += self._theft(now - self._random.uniform(0.1, 13) * DAY)
         rows = sorted([*self._rows, *attacks], key=lambda row: row["time"])
         for start in range(0, len(rows), _BATCH):
             some = rows[start : start + _BATCH]
@@ -82,7 +83,7 @@ class Traffic:
     def _theft(self, start: float) -> list[Payment]:
         """One card, at several merchants abroad."""
         chance = self._random
-        victim, *shops = chance.sample(self._honest, chance.randint(4, 6))
+        victim, shops = chance.choice(self._honest), chance.sample(self._lax, chance.randint(2, 5))
         stolen = {"card": victim["card"], "country": chance.choice(["US", "BR"]), "fraud": True}
         return [
             shop

@@ -25,18 +25,24 @@ def rule_hits(connection: sql.Connection, first_hour: int) -> dict[str, int]:
     return {name.removeprefix(_RULE): int(count) for name, count in found}
 
 
-def judged(connection: sql.Connection, since: float, step: float) -> dict[int, tuple[int, int]]:
-    """For each step from then on: how many of the model's flags have a label, and are fraud."""
-    # Rounding is what both databases do alike.
-    place = sql.func.round((flags.c.decided_at - since) / step - 0.4999999).label("place")
+def judged(connection: sql.Connection, since: float, runs: int) -> list[tuple[int, int]]:
+    """In at most so many runs, oldest first: the model's flags with a label, and their frauds."""
+    done = flags.c.open == sql.false(), flags.c.decided_at >= since
+    ends = sql.select(sql.func.min(flags.c.position), sql.func.max(flags.c.position))
+    first, last = connection.execute(ends.where(*done)).one()
+    if first is None:
+        return []
+    run = ((flags.c.position - first) // ((last - first) // runs + 1)).label("run")
     query = (
-        sql.select(place, sql.func.count(), sql.func.count().filter(labels.c.fraud))
+        sql.select(run, sql.func.count(), sql.func.count().filter(labels.c.fraud))
         .join_from(flags, labels, labels.c.position == flags.c.position)
-        .where(~flags.c.open, flags.c.flagged, flags.c.decided_at >= since)
+        .where(flags.c.position.between(first, last), flags.c.flagged, flags.c.decided_at >= since)
         .where(labels.c.fraud.is_not(None))
-        .group_by("place")
     )
-    return {int(at): (count, frauds) for at, count, frauds in connection.execute(query)}
+    return [
+        (count, frauds)
+        for _, count, frauds in connection.execute(query.group_by("run").order_by("run"))
+    ]
 
 
 def waiting(

@@ -31,7 +31,7 @@ class Seal:
 
     def open(self, sealed: bytes) -> bytes:
         head, cipher = self._last
-        if not sealed.startswith(head):
+        if sealed[:_HEAD] != head:
             head, cipher = self._last = sealed[:_HEAD], self._cipher(sealed[:_HEAD])
         start = _HEAD + _NONCE_BYTES
         try:

@@ -17,6 +17,8 @@ from askance.model.decision import OUTCOME_NAMES, Decision
 
 # A quiet service fills up the last block to this size, so that its entries compress too.
 _TOPPED_UP_TO = 32
+# A late payment counts in the hour when it was made. One later than this would show in no overview.
+_LATEST = 30 * 86400
 
 
 def record(journal: Journal, parts: Sequence[Entries], absent_before: int | None = None) -> int:
@@ -164,7 +166,8 @@ def _add_flags(
 def _add_totals(
     journal: Journal, connection: sql.Connection, part: Entries, decision: Decision
 ) -> None:
-    hours = np.array([entry.decided_at for entry in part.rows]) // 3600
+    made, decided = part.times(), np.array([entry.decided_at for entry in part.rows])
+    hours = np.where((made < decided) & (made > decided - _LATEST), made, decided) // 3600
     names = ["flagged", *OUTCOME_NAMES, *(f"rule:{name}" for name in decision.heading.rules)]
     outcomes = decision.outcomes[:, None] == np.arange(len(OUTCOME_NAMES))
     marks, counts = (

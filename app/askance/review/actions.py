@@ -65,7 +65,11 @@ def verdict(visit: SignedIn, form: Form) -> Response:
     if left:
         following = next((at for at in left if at > position), left[0])
         return visit.go(visit.filters.case(key, following), notice)
-    return visit.go(_next_case(visit, key, rank), notice)
+    with journal.reading() as connection:
+        remaining = counted(cases.totals(connection, visit.filters.view).cases, "case")
+    return visit.go(
+        _next_case(visit, key, rank), notice._replace(text=f"{notice.text} {remaining} to go.")
+    )
 
 
 @router.post("/undo")

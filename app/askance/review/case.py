@@ -3,7 +3,7 @@
 import statistics
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, NamedTuple
 
 import sqlalchemy as sql
@@ -18,7 +18,7 @@ from askance.review.visit import SignedIn, Visit
 
 router = APIRouter()
 
-_FLAGS_SHOWN, _BEFORE, _AFTER, _MOST_LINKED, _MOST_BARS = 10, 40, 15, 8, 8
+_FLAGS_SHOWN, _BEFORE, _AFTER, _MOST_LINKED, _MOST_BARS = 10, 30, 15, 8, 8
 _FEWEST_FOR_USUAL = 3
 _GONE = "There is nothing here. It may have expired, or been erased."
 
@@ -60,6 +60,10 @@ def case(
         if payment is None and not near:
             raise HTTPException(404, _GONE)
         position = near[-1].position if payment is None else payment
+        if near and waiting and bisect_left(waiting, position) > _BEFORE / 2:
+            # Deep in an attack, the payments nearby say nothing of what is usual.
+            calm = entities.around(journal, connection, token, waiting[0], _BEFORE // 2, 0)
+            near = [one for one in calm if one.position < near[0].position] + near
         place = bisect_left(waiting, position)
         first = max(min(place - _FLAGS_SHOWN // 2, len(waiting) - _FLAGS_SHOWN), 0)
         listed = waiting[first : first + _FLAGS_SHOWN]
@@ -103,7 +107,7 @@ def _usual(chosen: Payment, timeline: Sequence[Payment]) -> tuple[float | None, 
         for one in timeline
         if one.time < chosen.time and one.currency == chosen.currency
         if one.amount is not None and one.amount > 0
-        if one.fraud is False or not (one.fraud or one.recorded.entry.suspects)
+        if one.fraud is False or not (one.fraud or one.queued)
     ]
     return statistics.median(amounts) if len(amounts) >= _FEWEST_FOR_USUAL else None, len(amounts)
 
@@ -117,18 +121,22 @@ def _bars(chosen: Payment) -> list[tuple[str, float, float, float]]:
         parts[_MOST_BARS:] = [(f"{len(rest)} more", sum(part for _, part in rest))]
     low, high = (end(0.0, *(part for _, part in parts)) for end in (min, max))
     scale = 100 / (high - low or 1)
-    return [(name, part, (min(part, 0) - low) * scale, abs(part) * scale) for name, part in parts]
+    return [
+        (name, round(part, 2) + 0.0, (min(part, 0) - low) * scale, abs(part) * scale)
+        for name, part in parts
+    ]
 
 
 def _linked(
-    visit: Visit, connection: sql.Connection, chosen: Payment, payments: Iterable[Payment]
+    visit: Visit, connection: sql.Connection, chosen: Payment, payments: Collection[Payment]
 ) -> list[Linked]:
-    """The payment's own entities, and then those of the others: known frauds first."""
+    """The payment's own entities, and then those of the others: known frauds first, then flags."""
     shared = Counter(entity for one in payments for entity in one.entities)
+    suspect = {entity for one in payments if one.queued for entity in one.entities}
     frauds = visit.console.frauds.counts(connection, [entity.token for entity in shared])
     others = sorted(
         (entity for entity in shared if entity not in chosen.entities),
-        key=lambda entity: (-frauds[entity.token], -shared[entity]),
+        key=lambda entity: (-frauds[entity.token], entity not in suspect, -shared[entity]),
     )
     found = []
     for entity in [*chosen.entities, *others[: max(_MOST_LINKED - len(chosen.entities), 0)]]:

@@ -100,7 +100,7 @@ def short(count: float) -> str:
 def _standing(payment: Payment) -> str:
     if payment.fraud is not None:
         return "fraud" if payment.fraud else "genuine"
-    return "flagged" if payment.recorded.entry.suspects else "ordinary"
+    return "flagged" if payment.queued else "ordinary"
 
 
 def _linear(highest: float, text: Callable[[float], str]) -> Axis:

@@ -20,7 +20,7 @@ _AGES = {"< 1 h": 0, "1-4 h": 1, "4-24 h": 4, "1-3 d": 24, "3-7 d": 72, "> 7 d":
 
 
 @router.get("/overview")
-def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "24h") -> Response:
+def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "7d") -> Response:
     model, now, (steps, hours) = visit.console.model, time.time(), _PERIODS[period]
     first = (int(now // 3600) // hours - steps + 1) * hours
     counts = defaultdict[str, list[int]](lambda: [0] * steps)
@@ -28,16 +28,14 @@ def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "24h") -> Re
         for hour, name, count in activity.volumes(connection, first):
             counts[name][min((hour - first) // hours, steps - 1)] += count
         rules = activity.rule_hits(connection, first)
-        judged = activity.judged(connection, first * 3600, hours * 3600)
+        judged = activity.judged(connection, first * 3600, steps)
         # The first is in the future, for the sake of a replica whose clock is ahead.
         moments = [now - 3600 * age if age else 2 * now for age in _AGES.values()]
         older, at_risk, oldest = activity.waiting(connection, moments)
 
     layout = "%H:%M" if hours == 1 else "%-d %b" if hours == 24 else "%a %H:%M"
     names = [clock((first + at * hours) * 3600, model.schema.zone, layout) for at in range(steps)]
-    labelled, frauds = (
-        [*accumulate(judged.get(at, (0, 0))[part] for at in range(steps))] for part in (0, 1)
-    )
+    labelled, frauds = ([*accumulate(part)] for part in zip(*judged or [(0, 0)], strict=True))
     totals = {name: sum(counts[name]) for name in ("decisions", "flagged", "review", "decline")}
     ages = [some - fewer for some, fewer in pairwise([*older, 0])]
     return visit.page(
@@ -56,7 +54,7 @@ def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "24h") -> Re
         flag_rate=charts.shares(
             names, _shares(counts["flagged"], counts["decisions"]), model.flag_rate
         ),
-        precision=charts.shares(names, _shares(frauds, labelled)),
+        precision=charts.shares([f"{count:,}" for count in labelled], _shares(frauds, labelled)),
         ages=charts.columns([*_AGES], {"open": ages}, len(_AGES)),
     )
 

@@ -55,6 +55,12 @@ class Payment:
         return self.label.fraud if self.label else None
 
     @property
+    def queued(self) -> bool:
+        """Whether it was flagged, or not approved."""
+        entry = self.recorded.entry
+        return bool(entry.reasons or entry.suspects)
+
+    @property
     def time(self) -> float:
         entry = self.recorded.entry
         return entry.decided_at if math.isnan(entry.time) else entry.time

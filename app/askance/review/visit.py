@@ -14,6 +14,7 @@ from askance.journal.database import Journal
 from askance.journal.entities import KnownFrauds
 from askance.journal.lists import Listing
 from askance.model.pipeline import Pipeline
+from askance.policy.program import LIST_NAMES
 from askance.review import wording
 from askance.review.access import Access, Reviewer
 from askance.review.links import Filters
@@ -38,7 +39,7 @@ class Console:
         clock = partial(wording.clock, zone=model.schema.zone)
         self.templates.filters.update(value=wording.value, clock=clock)
         self.templates.globals.update(
-            schema=model.schema, ticket=self.tickets.issue, listings=Listing
+            schema=model.schema, ticket=self.tickets.issue, listings=Listing, list_names=LIST_NAMES
         )
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
@@ -52,6 +53,20 @@ def test_a_swap_reaches_every_worker_and_a_bad_file_none(tmp_path, model, retrai
         assert {score(server, payment())["model"] for _ in range(20)} == {retrained.version}
         swap(server, model)
     assert {answer["model"] for answer in answers} == {model.version, retrained.version}
+
+
+def test_the_outbox_is_tended_through_a_slow_reload_and_anothers_is_named(tmp_path, model):
+    (stranded := tmp_path / "state/outbox-other").mkdir(parents=True)
+    (stranded / f"{1:020}.out").write_bytes(b"waiting")
+    with serving(tmp_path, model) as server:
+        assert [event["outbox"] for event in logged(server, "another --state")] == [str(stranded)]
+        os.kill(server.children("writer")[0], signal.SIGSTOP)
+        os.mkfifo(tmp_path / "endless")
+        (tmp_path / "endless").replace(server.model)
+        time.sleep(0.3)
+        score(server, payment())
+        until(lambda: server.metric("outbox_bytes"))
+        assert not logged(server, "refused")
 
 
 def test_a_dead_worker_is_replaced_and_a_stop_leaves_nothing(tmp_path, numeric, numbers):

@@ -85,6 +85,9 @@ class WatchedFiles:
             os.close(self._adopt(role).descriptor)
         self._check(self.served)
 
+    def changed(self) -> bool:
+        return any(_signature(path) != self._seen[role] for role, path in self._paths.items())
+
     def poll(self, send: Callable[[Copy], None], refuse: Callable[[Role], None]) -> None:
         for role, path in self._paths.items():
             if (signature := _signature(path)) != self._seen[role]:

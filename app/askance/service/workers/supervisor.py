@@ -9,6 +9,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,7 +125,8 @@ class _Supervisor:
     def run(self) -> None:
         while not self._stop_signals:
             self._tend([*self._workers, *self._helpers])
-            self._files.poll(self._send, self._refused)
+            if self._files.changed():
+                self._reload()
             time.sleep(_TICK_SECONDS)
         self.shared.listener.close()
         grace = limits.NOTICE_SECONDS + limits.SHUTDOWN_SECONDS + 2
@@ -140,6 +142,15 @@ class _Supervisor:
             )
         if not clean:
             raise AskanceError("a worker did not stop cleanly; see the log")
+
+    def _reload(self) -> None:
+        """A large model, or one with kernels to compile, takes long. The outbox is synced
+        meanwhile, but nothing is forked beside the thread."""
+        with ThreadPoolExecutor(1) as pool:
+            polling = pool.submit(self._files.poll, self._send, self._refused)
+            while wait([polling], _TICK_SECONDS).not_done:
+                self._watch_outbox()
+        polling.result()
 
     def _tend(self, processes: list[_Process]) -> None:
         for process in processes:

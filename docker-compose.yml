@@ -58,7 +58,7 @@ services:
 
   valkey:
     image: valkey/valkey:8.1-alpine
-    # Room for the retry keys of 50 payments a second. Beyond that their window shrinks, with an alert.
+    # A day of retry keys at 45 payments a second. Beyond that their window shrinks, with an alert.
     command: [valkey-server, --appendonly, "yes", --maxmemory, 2gb, --maxmemory-policy, noeviction]
     volumes:
       - history:/data

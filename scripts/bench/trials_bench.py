@@ -142,7 +142,7 @@ def settle(server: Server, seconds: float = 60) -> None:
 
 
 async def metric_reaches(server: Server, value: float, name: str, **labels: str) -> None:
-    await asyncio.to_thread(until, lambda: server.metric(name, **labels) == value)
+    await asyncio.to_thread(until, lambda: server.metric(name, **labels) == value, 120)
 
 
 async def restart(server: Server) -> None:

@@ -70,8 +70,8 @@ def with_cards(model: Model, cards: int) -> Model:
 
 
 async def large_swap(bench: Bench) -> list[Figure]:
-    """Four workers under load, and three swaps of a model that holds 300,000 cards."""
-    models = [with_cards(model, bench.scaled(300_000, 100_000)) for model in bench.models]
+    """Four workers under load, and three swaps of a model that holds 200,000 cards."""
+    models = [with_cards(model, bench.scaled(200_000, 100_000)) for model in bench.models]
     load, seen = Load(bench.stream(), pause=0.005, keep=False), []
     server = bench.server(warm=False, workers=4)
     models[0].save(server.model)

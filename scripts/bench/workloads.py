@@ -1,6 +1,7 @@
 """Synthetic data for the speed benchmarks."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -75,12 +76,13 @@ def later_payments(rows: int) -> pl.DataFrame:
 
 
 def card_model(path: Path, *, labels: bool = True) -> askance.Model:
-    """Two entities and ids. It is trained only if that file is not there yet."""
+    """Two entities and ids. It is trained only if that file does not hold it yet."""
     os.environ.setdefault("ASKANCE_SECRET", "for this benchmark only")
-    if not path.exists():
-        past = card_payments(TRAINING_ROWS, TRAINING_END)
-        taught = {"label": "fraud", "label_delay": "7d"} if labels else {}
-        askance.train(with_frauds(past) if labels else past, **CARD_ROLES, **taught).save(path)
+    with suppress(askance.AskanceError):
+        return askance.load(path)
+    past = card_payments(TRAINING_ROWS, TRAINING_END)
+    taught = {"label": "fraud", "label_delay": "7d"} if labels else {}
+    askance.train(with_frauds(past) if labels else past, **CARD_ROLES, **taught).save(path)
     return askance.load(path)
 
 

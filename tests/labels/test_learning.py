@@ -162,3 +162,17 @@ def test_odds_recover_a_bent_curve_from_thinned_rows():
     odds = fit_odds(values[kept], fraud[kept], np.where(fraud, 1, 10.0)[kept])
     usual = (values > -1) & (values < 7)
     np.testing.assert_allclose(odds.chances(values[usual]), chances[usual], rtol=0.25)
+
+
+def test_a_number_that_genuine_payments_took_far_out_is_no_longer_strange():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame(rng.normal(size=(12_000, 4)), ["a", "b", "counter", "other"])
+    risky = (rows["a"] * rows["b"]).abs() > 3
+    burst = pl.Series(rng.random(len(rows)) < 0.004) * rng.uniform(20, 60, len(rows))
+    rows = rows.with_columns(pl.col("counter") + burst, fraud=risky)
+    model = askance.train(rows, label="fraud", detectors="iforest,mahalanobis")
+    assert describe(model)["method"] == "trees"
+    ordinary = dict.fromkeys(rows.columns, 0.1)
+    assert not model.score_one(ordinary | {"counter": 60.0})["flagged"]
+    assert model.score_one(ordinary | {"counter": 1e6})["flagged"]
+    assert model.score_one(ordinary | {"other": 1e3})["flagged"]

@@ -172,7 +172,9 @@ class Pipeline:
         scaled, detected, taught, surprises, parts = evidence
         if scorer.boosting:
             inputs = self.tree_inputs.fill(batch, times, facts, features, detected)
-            taught, blended, parts = scorer.boosting.apply(inputs, taught, parts, len(detected))
+            taught, blended, parts = scorer.boosting.apply(
+                inputs, scaled, taught, parts, len(detected)
+            )
             evidence = Evidence(scaled, detected, blended, surprises, parts)
         scores, p_values, attributions = scorer.calibration.apply(
             evidence.blended, evidence.parts, missing, *self.folding

@@ -40,6 +40,8 @@ class Scorer:
             len(fitting) == len(self.detectors) == len(self.blend.tails),
             "the detectors do not fit the features",
         )
+        if self.boosting:
+            require_shape(self.boosting.familiar, features)
         if self.blend.logistic:
             require_shape(self.blend.logistic.weights, features + 1)
 

@@ -109,8 +109,9 @@ class Learning:
         held_scored, held_inputs = self._seen_by(model, fitted.scorer, held, fitted.scores)
         inputs = inputs.astype(np.float32)
         gap = (self._data.labels.delay or 0) * (not np.isnan(self._data.batch.times).all())
+        numbers = np.flatnonzero([field.role == "number" for field in model.schema.numeric])
         supervision = Supervision(
-            fitted, examples, scored, held_scored, held_example, gap, self._options
+            fitted, examples, scored, held_scored, held_example, numbers, gap, self._options
         )
         informed = rows.facts is not None and model.schema.risk_delay is not None
         for risk in (False, True) if informed and supervision.tries_trees else (False,):

@@ -23,6 +23,8 @@ from askance.training.reading import FEWEST_FOR_TREES
 # Of the review budget, what trees leave to payments that are merely unlike anything seen.
 UNUSUAL_SHARE = 0.2
 _CALIBRATION_FOLDS = 4
+# A number is familiar up to a little beyond where this many unusual genuine payments had it.
+_FAMILIAR_FROM, _A_LITTLE_BEYOND = 10, 1.5
 # Held-out rows are enough to calibrate on alone if they put this many above the threshold.
 _ENOUGH_FLAGS = 30
 
@@ -44,6 +46,7 @@ class Supervision:
     scored: Scored  # the examples
     held: Scored
     held_example: Ints  # each held-out row's place among the examples, or -1
+    numbers: Ints  # the features that are plain numbers, and not the amount
     gap: float  # the label delay, on the examples' clock
     options: TrainOptions
 
@@ -152,7 +155,18 @@ class Supervision:
         rate, scorer = self.options.flag_rate, self.fitted.scorer
         unusual = float(np.quantile(scorer.calibration.held_out, 1 - UNUSUAL_SHARE * rate))
         knee = -float(np.log((1 - UNUSUAL_SHARE) * rate))
-        blended, unexplained = self.held.take(self._spare).blended(scorer.blend), np.empty((0, 0))
+        held, unexplained = self.held.take(self._spare), np.empty((0, 0))
+        blended = held.blended(scorer.blend)
         tail = fit_tail(margins + self._head_start * np.log1p(blended))
-        boosting = Boosting(trees, self._head_start, tail, unusual, knee)
-        return boosting, boosting.join(margins, blended, unexplained, unexplained, 0)
+        boosting = Boosting(trees, self._head_start, tail, unusual, knee, self._familiar(unusual))
+        return boosting, boosting.join(margins, held.scaled, blended, unexplained, unexplained, 0)
+
+    def _familiar(self, unusual: float) -> Floats:
+        """Amounts and pace never are, since an attack in training may have gone unreported."""
+        odd = ~self.examples.fraud & (self.scored.blended(self.fitted.scorer.blend) > unusual)
+        sizes = np.abs(self.scored.scaled[odd])
+        leading, familiar = sizes.argmax(axis=1), np.zeros(sizes.shape[1])
+        for feature in self.numbers:
+            if len(own := np.sort(sizes[leading == feature, feature])) >= _FAMILIAR_FROM:
+                familiar[feature] = _A_LITTLE_BEYOND * own[-_FAMILIAR_FROM]
+        return familiar

@@ -24,7 +24,7 @@ _ROUNDS = 20
 def timings(console: Console) -> Iterator[list[str]]:
     def case_links(path: str) -> list[str]:
         found = re.findall(r'href="(/cases/[^"]*)"', console.http.get(path).text)
-        return [*dict.fromkeys(map(unescape, found))][:_ROUNDS]
+        return [*dict.fromkeys(map(unescape, found))]
 
     largest = case_links("/?order=size")
     linked = [[one for one in case_links(path) if "?" not in one][-1] for path in largest]
@@ -41,7 +41,7 @@ def timings(console: Console) -> Iterator[list[str]]:
     }
     for name, paths in pages.items():
         seconds = []
-        for path in paths:
+        for path in paths[:_ROUNDS]:
             start = time.perf_counter()
             console.http.get(path).raise_for_status()
             seconds.append(time.perf_counter() - start)

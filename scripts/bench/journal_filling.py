@@ -38,7 +38,7 @@ class Filler:
         facts = replay.observe(events_of(model.schema, batch, batch.times))
         decision = engine.decide(batch, batch.times, facts)
         self._pool, _ = maker.entries([*map(Payment, rows)], 0.0)
-        maker.add_decision(self._pool, decision, ANSWERED)
+        maker.add_decision(self._pool, decision, ANSWERED, model.population)
         self._queued = decision.flagged | (decision.outcomes > 0)
         self._form, self.keys = Form(model.schema, engine.heading), maker.keys
         self._rng, self.next_id = np.random.default_rng(0), FIRST_ID

@@ -1,13 +1,15 @@
 import re
 from collections import Counter
 
+import numpy as np
+import polars as pl
 import pytest
 
-from askance import Client
+from askance import Client, train
 from consoles import Console
 from review.support import hidden, text_of
 from servers import StartError
-from service.support import payment, post, recorded, unique
+from service.support import payment, post, recorded, score_batch, serving, unique
 
 
 def judge(site, shown, verdict, **headers):
@@ -170,3 +172,32 @@ def test_it_does_not_start_unguarded_or_on_a_mistyped_journal(tmp_path, model):
     ):
         with pytest.raises(StartError, match=complaint):
             Console(tmp_path, path, str(tmp_path / "none.sqlite"), environment).__enter__()
+
+
+@pytest.mark.parametrize("priced", [False, True])
+def test_a_model_without_entities_has_a_case_for_each_flag(tmp_path, priced):
+    rng = np.random.default_rng(0)
+    past = pl.DataFrame({"a": rng.normal(size=3000), "size": rng.lognormal(3, 0.3, 3000)})
+    sent, roles = [{"a": 50.0, "size": 2000.0}, {"a": 60.0, "size": 50_000.0}], {}
+    if priced:  # the second is the smaller, since a hundred of its unit make one of the other's
+        unit = rng.choice([1, 100], 3000, p=[0.7, 0.3])
+        past = past.with_columns(pl.col("size") * unit, unit=np.where(unit == 1, "GBP", "JPY"))
+        sent = [sent[0] | {"unit": "GBP"}, sent[1] | {"unit": "JPY"}]
+        roles = {"amount": "size", "currency": "unit"}
+    with (
+        serving(tmp_path, train(past, **roles), journal=tmp_path / "journal") as service,
+        Console(tmp_path, service.model, service.journal) as console,
+    ):
+        assert "No payments yet" in console.http.get("/").text
+        assert "Nothing was decided" in console.http.get("/overview").text
+        ids = [answer["decision_id"] for answer in score_batch(service, sent)]
+        recorded(service, ids[-1])
+        queue = console.http.get("/")
+        assert "2 cases with 2 open flags" in text_of(queue)
+        money = [float(one.replace(",", "")) for one in re.findall(r'money">([^<]*)', queue.text)]
+        assert money == pytest.approx([2000, 500] * priced, rel=0.1)
+        shown = console.http.get(re.findall(r'class="row-link" href="([^"]*)"', queue.text)[0])
+        for _ in ids:
+            shown = judge(console, shown, "case fraud")
+        assert "The queue is clear" in shown.text
+        assert [recorded(service, one)["label"] for one in ids] == [True, True]

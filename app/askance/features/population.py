@@ -61,13 +61,24 @@ class Population:
         _fill(numbers, tokens, given, local, features, missing, int(seen), *self._tables)
         return missing
 
+    def worth(self, batch: Batch, row: int) -> float:
+        """The size of a row's amount in the main currency; in an unknown one, at face value."""
+        size = abs(batch.numbers.item(row, 0)) if self.schema.has_amount else 0.0
+        if self.schema.has_currency:
+            at = self._place(batch.tokens.item(row, len(self.schema.entities)))
+            size /= 1.0 if at is None else self.units.item(at)
+        return size if size > 0 else 0.0
+
     def count(self, token: int) -> int:
-        at = self.tokens.searchsorted(np.uint64(token))
-        return int(self.counts[at]) if at < len(self.tokens) and self.tokens[at] == token else 0
+        return 0 if (at := self._place(token)) is None else int(self.counts[at])
 
     def unseen_rarity(self, field: int) -> float:
         """A rarity that only a category never seen in training reaches."""
         return PER_NAT * float(np.log(self.commonest[field] + 0.5))
+
+    def _place(self, token: int) -> int | None:
+        at = int(self.tokens.searchsorted(np.uint64(token)))
+        return at if at < len(self.tokens) and self.tokens[at] == token else None
 
     @cached_property
     def _tables(self) -> tuple[Ints, Array, Floats, Floats, int, float]:

@@ -37,6 +37,9 @@ def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "7d") -> Res
     names = [clock((first + at * hours) * 3600, model.schema.zone, layout) for at in range(steps)]
     labelled, frauds = ([*accumulate(part)] for part in zip(*judged or [(0, 0)], strict=True))
     totals = {name: sum(counts[name]) for name in ("decisions", "flagged", "review", "decline")}
+    # Where one flag alone would break the promise, a rate says nothing.
+    enough = min(1 / model.flag_rate, max(counts["decisions"]))
+    busy = [count * (count >= enough) for count in counts["decisions"]]
     ages = [some - fewer for some, fewer in pairwise([*older, 0])]
     return visit.page(
         "overview",
@@ -51,9 +54,7 @@ def overview(visit: SignedIn, period: Literal["24h", "7d", "30d"] = "7d") -> Res
         oldest=oldest,
         volume=charts.columns(names, {"decisions": counts["decisions"]}),
         outcomes=charts.columns(names, {name: counts[name] for name in ("decline", "review")}),
-        flag_rate=charts.shares(
-            names, _shares(counts["flagged"], counts["decisions"]), model.flag_rate
-        ),
+        flag_rate=charts.shares(names, _shares(counts["flagged"], busy), model.flag_rate),
         precision=charts.shares([f"{count:,}" for count in labelled], _shares(frauds, labelled)),
         ages=charts.columns([*_AGES], {"open": ages}, len(_AGES)),
     )

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from askance.engine.live.retry_keys import RetryKeys
 from askance.engine.live.suspects import suspects
 from askance.features.from_json import Row
 from askance.features.masking import masked, without_cards, without_long_numbers
+from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.features.tokens import JOINER
 from askance.journal.entries import ANSWERED, Entry
@@ -25,7 +25,7 @@ class Payment(NamedTuple):
 
 class EntryMaker:
     def __init__(self, schema: Schema, key: bytes, *, headers: bool = False) -> None:
-        self.keys, self._headers, self._schema = RetryKeys(schema, key), headers, schema
+        self.keys, self._headers = RetryKeys(schema, key), headers
         self._masks = [
             masked if f.role == "entity" else without_long_numbers for f in schema.hashed
         ]
@@ -63,7 +63,9 @@ class EntryMaker:
             )
         return entries, names
 
-    def add_decision(self, entries: list[Entry], decision: Decision, origin: int) -> None:
+    def add_decision(
+        self, entries: list[Entry], decision: Decision, origin: int, population: Population
+    ) -> None:
         packed = decision.packed()
         for entry, row in zip(
             entries, packed.view(f"V{packed.shape[1]}").ravel().tolist(), strict=True
@@ -74,6 +76,5 @@ class EntryMaker:
         if scored := decision.scored:
             for row in (decision.outcomes | decision.flagged).nonzero()[0].tolist():
                 entry, facts = entries[row], None if scored.facts is None else scored.facts[row]
-                entry.suspects = suspects(self._schema, entry.tokens, facts)
-                if self._schema.has_amount:
-                    entry.worth = float(np.nan_to_num(abs(scored.features[row, 0])))
+                entry.suspects = suspects(population.schema, entry.tokens, facts)
+                entry.worth = population.worth(scored.batch, row)

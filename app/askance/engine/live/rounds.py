@@ -232,7 +232,9 @@ class _Round:
 
     def _decide(self, facts: Array | None, origin: int) -> None:
         self.decision = self._live.engine.decide(self._batch, self._times, facts)
-        self._live.maker.add_decision(self._entries, self.decision, origin)
+        self._live.maker.add_decision(
+            self._entries, self.decision, origin, self._live.engine.model.population
+        )
 
     def _receipts(self, known: dict[bytes, Receipt]) -> dict[bytes, bytes]:
         """Those to write. It also finds the retries' first answers."""

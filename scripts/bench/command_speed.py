@@ -56,53 +56,43 @@ def timed(folder: Path, name: str, rows: int, command: list[str], runs: int = 2)
     ]
 
 
-def commands(folder: Path, data: Path | None, largest: int) -> Iterator[list[object]]:
-    def run(name: str, rows: int, line: str, runs: int = 2) -> list[object]:
-        return timed(folder, name, rows, ["-m", "askance", *line.split()], runs)
+def run(folder: Path, name: str, rows: int, line: str, runs: int = 2) -> list[object]:
+    return timed(folder, name, rows, ["-m", "askance", *line.split()], runs)
 
-    yield run("--help", 0, "--help", 5)
+
+def files(folder: Path, data: Path | None) -> Iterator[list[object]]:
     for features, rows in ((5, 1_000_000), (300, 100_000), (30, 1_000_000)):
-        table = numbers(rows, features)
+        table, shape = numbers(rows, features), f"{features} features"
         table.write_parquet(folder / "numbers.parquet")
-        shape = f"{features} features"
-        yield run(f"train, {shape}", rows, "train numbers.parquet --out numbers.askance")
-        yield run(
-            f"score, {shape}", rows, "score numbers.askance numbers.parquet --out out.parquet"
-        )
+        yield run(folder, f"train, {shape}", rows, "train numbers.parquet --out numbers.askance", 1)
+        line = "score numbers.askance numbers.parquet --out out.parquet"
+        yield run(folder, f"score, {shape}", rows, line)
         peer = ["-c", _PEER_SCORE, "numbers.parquet"]
         yield timed(folder, f"Polars + coniferest, bare scores, {shape}", rows, peer)
     table.head(1).write_parquet(folder / "one.parquet")
     table.with_columns(fraud=pl.col("x0") > 3).write_csv(folder / "numbers.csv")
-    yield run("score, one row", 1, "score numbers.askance one.parquet --out out.parquet")
-    yield run("score, CSV to CSV", rows, "score numbers.askance numbers.csv --out out.csv")
-    yield run(
-        "evaluate --report, CSV",
-        rows,
-        "evaluate numbers.askance numbers.csv --label fraud --report r.html",
-    )
-    yield run("inspect", 0, "inspect numbers.askance")
+    yield run(folder, "score, one row", 1, "score numbers.askance one.parquet --out out.parquet")
+    yield run(folder, "score, CSV to CSV", rows, "score numbers.askance numbers.csv --out out.csv")
     if data:
         (folder / "handbook.parquet").symlink_to(data.absolute() / "payments/handbook.parquet")
-        yield run(
-            "train, the Handbook",
-            718_601,
-            f"train handbook.parquet {HANDBOOK_ROLES} --out h.askance",
-        )
+        line = f"train handbook.parquet {HANDBOOK_ROLES} --out h.askance"
+        yield run(folder, "train, the Handbook", 718_601, line, 1)
+        line = "score h.askance handbook.parquet --out out.parquet"
+        yield run(folder, "score, the Handbook", 718_601, line)
+
+
+def other_commands(folder: Path, largest: int) -> Iterator[list[object]]:
+    yield run(folder, "--help", 0, "--help", 5)
+    line = "evaluate numbers.askance numbers.csv --label fraud --report r.html"
+    yield run(folder, "evaluate --report, CSV", 1_000_000, line)
+    yield run(folder, "inspect", 0, "inspect numbers.askance")
     for rows in (largest // 10, largest):
         card_payments(rows, 1.7e9).write_parquet(folder / "cards.parquet")
-        runs = 1 if rows > 2e6 else 2
-        yield run(
-            "train, two entities",
-            rows,
-            f"train cards.parquet {ROLES} --out cards{rows}.askance",
-            runs,
-        )
-        yield run(
-            "score, two entities",
-            rows,
-            f"score cards{rows}.askance cards.parquet --out out.parquet",
-            runs,
-        )
+        runs, model = 1 if rows > 2e6 else 2, f"cards{rows}.askance"
+        line = f"train cards.parquet {ROLES} --out {model}"
+        yield run(folder, "train, two entities", rows, line, runs)
+        line = f"score {model} cards.parquet --out out.parquet"
+        yield run(folder, "score, two entities", rows, line, runs)
 
 
 def start_up(folder: Path, model: str) -> list[object]:
@@ -141,12 +131,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="the folder that holds payments/")
     parser.add_argument("--largest", type=int, default=10_000_000, help="rows, with history")
+    parser.add_argument("--files-only", action="store_true", help="stop after the first table")
     options = parser.parse_args()
     os.environ.setdefault("ASKANCE_SECRET", "for this benchmark only")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with TemporaryDirectory() as name:
         folder = Path(name)
         header = ["Command", "Rows", "Time", "Rows/s", "Peak memory"]
-        print_table("Commands", header, commands(folder, options.data, options.largest))
+        print_table("Files", header, files(folder, options.data))
+        if options.files_only:
+            return
+        print_table("Other commands", header, other_commands(folder, options.largest))
         models = ("numbers.askance", f"cards{options.largest // 10}.askance")
         header = ["Model", "Kernels cached", "Not cached"]
         print_table("serve, until ready", header, (start_up(folder, model) for model in models))

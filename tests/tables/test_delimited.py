@@ -117,3 +117,13 @@ def test_any_text_comes_back(table_of, rows):
     table = table_of(file.getvalue())
     assert cells(table) == rows
     assert cells(table, ["b"]) == [row[1:2] for row in rows]
+
+
+@pytest.mark.parametrize("ends", [["\r\n"], ["\r"], ["\n", "\r", "\r\n"]])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_every_line_end_reads_alike(table_of, ends, mark):
+    lines = [*PLAIN.splitlines(), '9,"two', 'lines",Ely,3', "10,Inn,Rye,4"]
+    text = mark + "".join(line + ends[at % len(ends)] for at, line in enumerate(lines))
+    read = pl.concat(chunk.frame for chunk in table_of(text).chunks())
+    assert read["id"].to_list() == ["007", "8", "9", "10"]
+    assert read["shop"].to_list() == ["Café", "Total", "two\nlines", "Inn"]

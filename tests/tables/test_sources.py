@@ -199,3 +199,15 @@ def test_a_table_without_rows_gives_one_empty_chunk():
     assert chunk.frame.schema == frame.schema
     assert len(chunk.numbers("x")) == len(chunk.keys("x")) == len(chunk.booleans("x")) == 0
     assert len(chunk.instants(["x"], ZoneInfo("Asia/Tokyo"))) == 0
+
+
+@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.parametrize("group", [1, 7, 100])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Int128])
+def test_row_groups_of_any_size_give_every_row_once(tmp_path, group, dtype):
+    rows = pl.DataFrame({"n": pl.Series(range(45), dtype=dtype)})
+    rows.write_parquet(tmp_path / "rows.parquet", row_group_size=group)
+    table = open_table(tmp_path / "rows.parquet")
+    assert pl.concat(chunk.frame for chunk in table.chunks()).equals(rows)
+    assert pl.concat(table.chunk(span).frame for span in table.spans(10)).equals(rows)
+    assert table.where(44) == "rows.parquet, row 45"

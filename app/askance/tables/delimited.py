@@ -15,7 +15,7 @@ from askance.errors import AskanceError
 from askance.tables.grid import HEAD_ROWS, Grid
 from askance.tables.options import ReadOptions
 from askance.tables.part import Batch, Part
-from askance.tables.text import open_text
+from askance.tables.text import Blocks, open_text
 
 BLOCK_CHARACTERS = 1 << 23
 
@@ -41,14 +41,15 @@ class _File:
 
     def read(self, columns: Sequence[str], survey: bool = False) -> Iterator[Batch]:
         with open_text(self.path, self.encoding) as stream:
-            for _ in islice(self._reader(stream, self.separator), self.grid.header_row):
+            blocks = Blocks(stream, BLOCK_CHARACTERS)
+            for _ in islice(self._reader(blocks.lines(), self.separator), self.grid.header_row):
                 pass
             first = self.grid.header_row + 1
-            while block := stream.read(BLOCK_CHARACTERS) + stream.readline():
+            while block := blocks.block():
                 plain = first in self._plain
                 wanted = (columns or self.grid.names[:1]) if plain else self.grid.names
                 quick = self._parse_regular(block, wanted, checked=plain)
-                cells = self._parse_irregular(block, stream, first) if quick is None else quick
+                cells = self._parse_irregular(block, blocks, first) if quick is None else quick
                 batch = Batch(cells, np.arange(first, first + cells.height))
                 if not plain:
                     cells = self._unwrapped(cells)
@@ -89,14 +90,13 @@ class _File:
         return pl.DataFrame([cells[new.name].clone().scatter(list(found), new) for new in mended])
 
     def _parse_regular(
-        self, block: str, columns: Sequence[str], checked: bool
+        self, data: bytes, columns: Sequence[str], checked: bool
     ) -> pl.DataFrame | None:
         """The fast way, or None for ragged rows, odd quotes and line breaks within cells."""
-        data = block.encode()
         if (
             not checked
             and b'"' in data
-            and (data.count(b'"') % 2 or f'{self.separator} "' in block)
+            and (data.count(b'"') % 2 or f'{self.separator} "'.encode() in data)
         ):
             return None
         names = self.grid.names
@@ -119,13 +119,14 @@ class _File:
         lines = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
         return cells if cells.height == lines else None
 
-    def _parse_irregular(self, block: str, stream: Iterable[str], first: int) -> pl.DataFrame:
-        """Reads on from `stream` if the block ends inside a quoted cell."""
+    def _parse_irregular(self, data: bytes, rest: Blocks, first: int) -> pl.DataFrame:
+        """Reads on from `rest` if the block ends inside a quoted cell."""
+        block = data.decode()
         lines = io.StringIO(block)
         width = len(self.grid.names)
         rows: list[list[str | None]] = []
         try:
-            for row in self._reader(chain(lines, stream), self.separator, strict=True):
+            for row in self._reader(chain(lines, rest.lines()), self.separator, strict=True):
                 if "".join(row[width:]).strip():
                     raise AskanceError(
                         f"{self.path.name}, row {first + len(rows)}: has {len(row)} cells but the "

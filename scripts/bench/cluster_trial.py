@@ -19,7 +19,7 @@ import askance
 from harness import duration, print_table
 from workloads import CARD_ROLES, card_payments
 
-_END, _FILE_ROWS, _TRAINING_ROWS = 1.7e9, 1_000_000, 200_000
+_END, _FILE_ROWS, _TRAINING_CUSTOMERS = 1.7e9, 1_000_000, 700
 _RESULTS = ["id", "score", "p_value", "flagged", "reasons", "fraud_probability", "outcome", "rule"]
 _POLICY = """
 [[rule]]
@@ -35,8 +35,8 @@ def prepare(folder: Path, rows: int) -> None:
     payments = card_payments(rows, _END).with_columns(
         terminal=pl.when(at % 5 == 0).then(-1).otherwise("terminal")
     )
-    past = card_payments(_TRAINING_ROWS, _END - 75 * 86400).with_columns(id=at + rows)
-    frauds = pl.concat([past, payments]).filter(pl.col("terminal") % 200 == 7)
+    frauds = payments.filter(pl.col("terminal") % 200 == 7)
+    past = payments.filter(pl.col("customer") < _TRAINING_CUSTOMERS)
     labels = frauds.select("id", known_at=pl.col("time") + pl.duration(days=7))
     labels.write_parquet(folder / "labels.parquet")
     askance.train(past, labels=folder / "labels.parquet", **CARD_ROLES).save(folder / "model")
@@ -144,7 +144,8 @@ def main() -> None:
 
         print_table("score --cluster", ["Run", "Time", "Command's peak", "Workers' peak"], runs())
         wrong, rows = differing(folder)
-    print(f"\n{wrong:,} of {rows:,} rows differ from one machine's.")
+        flagged = pl.scan_parquet(folder / "parts").select(pl.mean("flagged")).collect().item()
+    print(f"\n{wrong:,} of {rows:,} rows differ from one machine's; {flagged:.1%} are flagged.")
     sys.exit(bool(wrong))
 
 

@@ -19,14 +19,14 @@ KEYS = st.sampled_from([0, 1, 2, 3, 2**63 - 1, 2**63, 2**64 - 1])
 
 @given(st.lists(st.tuples(KEYS, st.binary(max_size=4), st.booleans())), st.integers(0, 800))
 def test_it_answers_as_a_dict_does(writes, budget):
-    with closing(Spill(Path(":memory:"), budget)) as spill:
+    with closing(Spill(Path(":memory:"))) as spill:
         ours, plain = spill.new_dict(), {}
         for key, value, overwrite in writes:
             assert (key in ours, ours.get(key)) == (key in plain, plain.get(key))
             if overwrite:
                 ours[key] = plain[key] = value
             assert ours.setdefault(key, value) == plain.setdefault(key, value)
-            spill.trim()
+            spill.trim(budget)
             assert 150 * len(ours) <= budget
         assert {key: ours[key] for key in plain} == plain
 
@@ -38,7 +38,7 @@ def test_history_on_disk_is_history_in_memory(tmp_path):
     table = open_table(rows[1500:].vstack(rows[1900:2200]))
     decoder = TableDecoder(model.schema, model.key, table)
     again = repeated(decoder.ids(next(table.chunks())))
-    with closing(Spill(tmp_path / "records", 10_000)) as spill:
+    with closing(Spill(tmp_path / "records")) as spill:
         on_disk = TableReplay(model, table, True, Verdicts.join(), again, spill.new_dict)
         in_memory = TableReplay(model, table, True, Verdicts.join(), again)
         for chunk, batch in decoder.batches(200):
@@ -46,5 +46,5 @@ def test_history_on_disk_is_history_in_memory(tmp_path):
             ours, plain = on_disk.observe(*run), in_memory.observe(*run)
             for name in plain.dtype.names:
                 np.testing.assert_array_equal(ours[name], plain[name])
-            spill.trim()
+            spill.trim(10_000)
     assert (tmp_path / "records").stat().st_size > 300_000

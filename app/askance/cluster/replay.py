@@ -5,6 +5,7 @@ it writes in one depends on the others. So no split by key gives the scores of o
 """
 
 from collections import deque
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +23,9 @@ from askance.engine.row_labels import Verdicts
 from askance.engine.table_replay import TableReplay
 
 _ROWS_AT_ONCE = 25_000
-# Of a worker's limit, what it may fill before records go to disk. Dask pauses it at 0.8.
-_MEMORY_SHARE, _LEAST_MEMORY = 0.55, 2**26
+# Shares of a worker's limit: what records may fill it to, and where they give way to whatever else
+# has grown. Dask pauses a worker at 0.8.
+_FILLED, _CROWDED, _LEAST_BYTES = 0.5, 0.65, 2**25
 
 
 class Slices(NamedTuple):
@@ -36,12 +38,11 @@ def replay(job: Job, slices: Slices, labels: Verdicts) -> None:
     """If its worker dies, it starts again on another, and skips the scoring that is done."""
     engine, table = job.open()
     scratch, worker = job.scratch, get_worker()
-    limit = worker.memory_manager.memory_limit or psutil.virtual_memory().total
-    budget = max(_MEMORY_SHARE * limit - psutil.Process().memory_info().rss, _LEAST_MEMORY)
+    budgets = _budgets(worker.memory_manager.memory_limit or psutil.virtual_memory().total)
     with (
         worker_client() as client,
         TemporaryDirectory(dir=worker.local_directory) as folder,
-        closing(Spill(Path(folder, "records"), budget)) as spill,
+        closing(Spill(Path(folder, "records"))) as spill,
     ):
         repeated = scratch.load(REPEATED)
         history = TableReplay(engine.model, table, slices.warm, labels, repeated, spill.new_dict)
@@ -60,9 +61,18 @@ def replay(job: Job, slices: Slices, labels: Verdicts) -> None:
                     facts = history.observe(batch_of(run), run["id"], run["position"])
                     if not scored:
                         file.write(facts.view(np.uint8).data)
-                    spill.trim()
+                    spill.trim(next(budgets))
             key = f"score-{scratch.folder.name[-8:]}-{number}"
             scoring.append((number, client.submit(score, job, slices.kind, number, key=key)))
             # Facts are large, so history keeps only a little ahead.
             wait(2 * sum(client.nthreads().values()))
         wait(0)
+
+
+def _budgets(limit: int) -> Iterator[float]:
+    """The bytes that records may take, each time that it is asked."""
+    process = psutil.Process()
+    first = peak = process.memory_info().rss
+    while True:
+        peak = max(peak, process.memory_info().rss)
+        yield max(_FILLED * limit - first - max(peak - _CROWDED * limit, 0), _LEAST_BYTES)

@@ -11,8 +11,8 @@ _SIGNED = 2**63  # as SQLite's integers are
 
 
 class Spill:
-    def __init__(self, path: Path, budget: float) -> None:
-        self._budget, self._database = budget, sqlite3.connect(path)
+    def __init__(self, path: Path) -> None:
+        self._database = sqlite3.connect(path)
         self._database.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
         self._dicts: list[_SpillingDict] = []
 
@@ -21,9 +21,9 @@ class Spill:
         self._dicts.append(_SpillingDict(self._database, f"dict{len(self._dicts)}"))
         return self._dicts[-1]
 
-    def trim(self) -> None:
+    def trim(self, budget: float) -> None:
         held = sum(sum(map(len, one.values())) + _ENTRY_BYTES * len(one) for one in self._dicts)
-        while held > self._budget:
+        while held > budget:
             held -= sum(one.move_oldest() for one in self._dicts)
 
     def close(self) -> None:

@@ -128,6 +128,7 @@ def test_signing_in_names_the_reviewer(site, page):
             assert console.http.get(path, headers=sent).headers["location"] == "/sign-in"
         for path in ("/verdict", "/undo", "/lists", "/search"):
             assert console.http.post(path).headers["location"] == "/sign-in"
+        assert console.stop() == 0
 
 
 def test_the_api_documentation_needs_no_network(site, page):

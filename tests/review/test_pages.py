@@ -63,6 +63,11 @@ def test_the_queue_is_counted_ordered_and_paged_to_its_last_case(site):
     assert f" {large} cases with" in text_of(site.http.get("/?least=5000"))
     for at in (0, 24, -1):
         assert judge(site, site.http.get(links[at]), "skip").url.path == links[at + 1]
+    for order in ("size", "newest", "oldest"):
+        html = site.http.get("/", params={"order": order}).text
+        _, second, third, *_ = re.findall(r'class="row-link" href="([^"]*)"', html)
+        form = hidden(site.http.get(second).text) | {"verdict": "skip"}
+        assert site.http.post(f"/verdict?order={order}", data=form).headers["location"] == third
 
 
 def test_a_flag_that_arrives_while_the_reviewer_looks_stays_open(site):

@@ -70,8 +70,8 @@ def case(
         unread = {position, *listed} - {one.position for one in near}
         more = blocks.at(journal, connection, unread).values()
         shown = with_labels(journal, connection, [*near, *more])
-        chosen = shown.get(position)
-        if not chosen or not (chosen.entity(key) or chosen.page_key == key):
+        chosen, home = shown.get(position), cases.case_of(connection, position)
+        if not chosen or not (chosen.entity(key) or key in (home, chosen.page_key)):
             raise HTTPException(404, _GONE)
         timeline = sorted((shown[one.position] for one in near), key=lambda one: one.time)
         usual, compared = _usual(chosen, timeline)
@@ -85,7 +85,8 @@ def case(
             looked=(key, ranked and ranked.rank, position, seen),
             payment=chosen,
             author=chosen.label and labels.author(journal, connection, chosen.label.key),
-            elsewhere=cases.case_of(connection, position) not in (None, key),
+            is_open=is_open,
+            elsewhere=home not in (None, key),
             flags=[shown[at] for at in listed if at in shown],
             flags_before=first,
             previous=waiting[place - 1] if place else None,

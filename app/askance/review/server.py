@@ -1,5 +1,6 @@
 """Starting the console."""
 
+import signal
 import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,5 +70,6 @@ def serve_console(model: Pipeline, settings: ConsoleSettings, listener: socket.s
         log.warning(str(error))
     url = url_of(listener, tls=bool(settings.ssl_certfile))
     log.info("Reviewing", extra={"url": url, "journal": journal.where})
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):  # once it has stopped, uvicorn raises the signal again
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         uvicorn.Server(config).run([listener])

@@ -212,6 +212,7 @@ def score(
         cluster=cluster,
         read=read,
     )
+    gc.freeze()  # or leaving takes a quarter of a second, to collect what numba has loaded
 
 
 @app.command()

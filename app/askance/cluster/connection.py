@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.client import ClosedClientError
 
 from askance.addresses import is_url, without_credentials
 from askance.cluster.job import release
@@ -20,6 +21,7 @@ _NO_PAGES = {"distributed.scheduler.http.routes": (), "distributed.worker.http.r
 @contextmanager
 def connected(where: str) -> Iterator[Client]:
     shown = without_credentials(where) if is_url(where) else where.rpartition("@")[2]
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # or it prints tracebacks
     with ExitStack() as stack:
         try:
             cluster = stack.enter_context(_local()) if where == "local" else where
@@ -40,7 +42,7 @@ def connected(where: str) -> Iterator[Client]:
             raise AskanceError(
                 "one task outlived several workers; their logs say why, and it is usually memory"
             ) from None
-        except CancelledError:
+        except (CancelledError, ClosedClientError):
             raise AskanceError(f"lost the Dask scheduler at {shown}") from None
         finally:
             if client.status == "running":

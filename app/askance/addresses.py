@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote
 
 # The credentials end at the last @, since a password may hold any other character.
-_PARTS = re.compile(r"(?s)([^:/]*://)(?:((?:(?![?&]password=).)*)@)?(.*)").fullmatch
+_PARTS = re.compile(r"(?s)([^:/]*://)(?:((?:(?![?&]\w*password=).)*)@)?(.*)").fullmatch
 
 
 def is_url(where: str) -> bool:

@@ -82,8 +82,8 @@ def test_a_packed_decision_gives_the_same_answers(rows, fields, detectors, rules
 
 @given(
     st.sampled_from(CARDS),
-    st.sampled_from(["", " ", "-"]),
-    *[st.sampled_from(["", "order", "card ", "#", "-", "2026-"])] * 2,
+    st.sampled_from(["", " ", "-", "\xa0", " - "]),
+    *[st.sampled_from(["", "order", "card ", "#", "-", "2026-", "feebdaed-"])] * 2,
 )
 def test_a_card_is_masked_wherever_it_stands(card, gap, before, after):
     text = before + gap.join(card[at : at + 4] for at in range(0, len(card), 4)) + after[::-1]

@@ -98,7 +98,9 @@ def test_a_key_with_spaces_is_one_key(tmp_path, monkeypatch):
     assert Settings(model=tmp_path).api_keys == (b"correct horse a", b"second", b"third")
 
 
-@pytest.mark.parametrize("state", ["127.0.0.1:6379", ":password@valkey:6379/0"])
+@pytest.mark.parametrize(
+    "state", ["127.0.0.1:6379", ":password@valkey:6379/0", "u:pw@db/x", "host=db password=x"]
+)
 def test_an_address_is_not_taken_for_a_folder(state):
     with pytest.raises(AskanceError, match="put redis:// before it"):
         Places(state)

@@ -274,3 +274,41 @@ def test_a_journal_that_cannot_work_stops_the_start(tmp_path, model, postgresql)
         ):
             pass
         assert "ter@2" not in str(caught.value)
+
+
+def test_a_replay_long_afterwards_counts_nothing_twice(tmp_path, model):
+    """The store never noted that it holds these payments, and they are past the retry window."""
+    card, brief = unique(), {"history.store.RECEIPT_SECONDS": 1e-3} | PATIENT
+    with serving(tmp_path, model) as server:
+        os.kill(server.children("keeper")[0], signal.SIGSTOP)
+        recorded(server, score_batch(server, [payment(card=card) for _ in range(5)])[-1]["id"])
+    for journal in ("state/journal.sqlite", "other.sqlite", "state/journal.sqlite"):
+        with serving(tmp_path, model, brief, journal=journal) as server:
+            drained(server)
+            assert server.entered(model, payment(card=card)) == 5
+
+
+def test_a_lost_journal_keeps_its_blocks_and_commands_refuse_another(tmp_path, model, later):
+    later[:5].write_csv(tmp_path / "gap.csv")
+    with serving(tmp_path, model, journal="j.sqlite") as server:
+        post(server, "/v1/lists", {"entity": "card", "key": "stolen", "list": "block"})
+        until(lambda: score(server, payment(card="stolen"), dry_run=True)["rule"])
+        server.kill()
+        for path in tmp_path.glob("j.sqlite*"):
+            path.unlink()
+        server.start()
+        assert score(server, payment(card="stolen"))["rule"] == "block list"
+        assert logged(server, "not the one")
+        refused = serving(tmp_path, model)
+        with closing(refused):
+            assert "another journal" in refused.run("backfill", "gap.csv").stderr
+        assert not (tmp_path / "state/journal.sqlite").exists()
+
+
+def test_a_label_follows_a_backfilled_payment_to_its_decision(journaled, later):
+    row = later[:1].with_columns(id=pl.lit(identity := unique()))
+    row.write_csv(journaled.folder / "one.csv")
+    journaled.run("backfill", "one.csv")
+    assert post(journaled, "/v1/labels", {"id": identity, "label": True})["matched"]
+    score(journaled, as_json(row)[0])
+    assert recorded(journaled, identity)["label"] is True

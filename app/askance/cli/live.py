@@ -22,7 +22,9 @@ from askance.engine.live.stored_records import rehearsed_facts
 from askance.engine.model import Model, load
 from askance.errors import AskanceError, require
 from askance.features.from_json import InvalidTransactionError
-from askance.history.store import StoreUnavailableError
+from askance.history import store as stores
+from askance.history.receipts import PROGRESS, progress_of
+from askance.history.store import StoreUnavailableError, Tables
 from askance.journal import blocks, lists
 from askance.journal.database import Journal
 from askance.model.description import example
@@ -148,16 +150,24 @@ def _with_history(
     work: Callable[[Keeper], Awaitable[Result]],
 ) -> Result:
     """Bring the store up to date with the journal, and then do `work`."""
-    store, erased = places.store_for(model.schema, wait=10.0), {}
+    store = places.store_for(model.schema, wait=10.0)
     assert store
     rehearsed_facts(model, model.decoder.batch([model.decoder.row(example(model))]))
-    if journal:
-        with journal.reading() as connection:
-            erased = lists.erasures(connection)
 
     async def run() -> Result:
         try:
             await store.open(repair=True)
+            (noted,) = (await stores.read(store, Tables([], [], [PROGRESS]))).notes
+            followed = progress_of(noted).journal if noted else ""
+            own = journal.name if journal and (journal.exists() or not followed) else ""
+            require(
+                followed in ("", own) or (places.journal and not journal),
+                "this store follows another journal; give the --journal that serve has",
+            )
+            erased = {}
+            if journal:
+                with journal.reading() as connection:
+                    erased = lists.erasures(connection)
             keeper = Keeper(model, store, journal, erased)
             await (keeper.follow(lambda _: True) if journal else keeper.progress())
             return await work(keeper)

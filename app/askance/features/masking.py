@@ -3,16 +3,24 @@
 import re
 from itertools import accumulate, takewhile
 
-_LONG_NUMBER = re.compile(r"\d(?:[ .-]?\d){11,}")
+_LONG_NUMBER = re.compile(r"\d(?:[\s._/-]{0,3}\d){11,}")
 _ISSUED = re.compile(r"(?:2[2-7]|[3-6]\d)\d{12,17}|4\d{12}").fullmatch
 # A UUID or a hash holds a run like a card number's now and then, by chance.
-_HEXADECIMAL = re.compile(r"(?i)(?=.*[a-f])[0-9a-f-]{24,}").fullmatch
+_HEXADECIMAL = re.compile(
+    r"(?i)([a-z]+[_-])?(?=.*[a-f])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|([0-9a-f]{8}){3,})"
+).fullmatch
 _SHORTEST_CARD = 12
 
 
 def masked(key: str) -> str:
     """The last third of a key, and never more than four characters."""
     return "••" + key[len(key) - min(len(key) // 3, 4) :]
+
+
+def coarse_if_far(time: float) -> float:
+    """A card number read as epoch microseconds is a time after 2039, whose fraction is dropped."""
+    return time // 1 if time > 2.2e9 else time
 
 
 def without_long_numbers(text: str) -> str:
@@ -36,6 +44,10 @@ def without_cards(identity: str) -> str:
 def _holds_card(run: str) -> bool:
     """Whether some neighbouring groups of its digits are one."""
     groups = re.findall(r"\d+", run)
+    # Or the start or end of a group too long to be one, as with a date joined on.
+    glued = [part for group in groups if len(group) > 19 for part in (group[:16], group[-16:])]
+    if any(_ISSUED(number) and _luhn(number) for number in glued):
+        return True
     for start in range(len(groups)):
         for number in takewhile(
             lambda digits: len(digits) < 20, accumulate(groups[start : start + 19])

@@ -9,6 +9,7 @@ import faulthandler
 import fcntl
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -158,7 +159,8 @@ class EmbeddedStore:
         done = subprocess.run(command, capture_output=True)
         if damaged := len(done.stdout.splitlines()):
             log.error("Retry keys in the history store are damaged", extra={"count": damaged})
-        return not done.returncode
+        crashes = signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV
+        return done.returncode != integrity.UNSOUND and -done.returncode not in crashes
 
     def _open(self) -> None:
         self._retire_stale_lock()

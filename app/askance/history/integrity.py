@@ -6,6 +6,7 @@ page, would pass that. So each commit also keeps a sum over all the records' key
 """
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
@@ -13,6 +14,7 @@ import lmdb
 from lmdb.verify import verify
 
 TABLES, SUM = (b"records", b"receipts", b"notes"), b"sum"
+UNSOUND = 3  # the exit status
 # Beyond this many, receipts are checked only as they are read, so that a start stays quick.
 _MOST_RECEIPTS = 2_000_000
 
@@ -50,4 +52,7 @@ def is_sound(folder: Path, *, pages: bool) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not is_sound(Path(sys.argv[1]), pages="--pages" in sys.argv))
+    with suppress(Exception):  # a damaged file can raise anything
+        if is_sound(Path(sys.argv[1]), pages="--pages" in sys.argv):
+            sys.exit()
+    sys.exit(UNSOUND)

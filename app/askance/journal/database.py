@@ -1,5 +1,6 @@
 """Connecting to a journal, in SQLite or PostgreSQL, and all that differs between the two."""
 
+import re
 import secrets
 import threading
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,7 @@ _PRAGMAS = (
     "cache_size=-32768",
     "journal_size_limit=67108864",
 )
+_CROWDED = re.compile("too many|connection slots").search
 _LASTING = "SQLITE_CANTOPEN", "SQLITE_NOTADB", "SQLITE_READONLY"
 
 
@@ -132,7 +134,7 @@ class Journal:
         try:
             return self._engine.connect()
         except sql.exc.OperationalError as error:
-            if self._path or "too many" in str(error) or not _accepts_connections(self._engine.url):
+            if self._path or _CROWDED(str(error)) or not _accepts_connections(self._engine.url):
                 raise
         try:
             return self._engine.connect()  # it may have come up between the two attempts

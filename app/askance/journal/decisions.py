@@ -104,13 +104,13 @@ def _candidates(
             found, end = blocks.at(journal, connection, positions), positions[-1]
             yield from (found[position] for position in positions if position in found)
         return
-    query = table.select().where(*within).order_by(table.c.block.desc()).limit(2)
-    while some := blocks.read(
-        journal, connection, query.where(table.c.block <= (end - 1) // BLOCK_ROWS)
-    ):
-        for block in some:
+    query = sql.select(table.c.block).where(*within).order_by(table.c.block.desc()).limit(2)
+    while numbers := connection.scalars(
+        query.where(table.c.block <= (end - 1) // BLOCK_ROWS)
+    ).all():
+        for block in [*blocks.numbered(journal, connection, numbers)][::-1]:
             yield from (one for one in reversed(block.recorded()) if one.position < end)
-        end = some[-1].number * BLOCK_ROWS
+        end = numbers[-1] * BLOCK_ROWS
 
 
 def _passing(

@@ -14,8 +14,6 @@ from askance.journal.database import Journal, take_numbers
 from askance.journal.tables import about, flags, labels
 from askance.model.decision import Outcome
 
-_COLUMNS = ("key", "change", "fraud", "known_at", "received_at", "position")
-
 
 class NewLabel(NamedTuple):
     key: int  # `blocks.id_number` of the payment's key
@@ -57,26 +55,35 @@ def add_within(
     results = []
     for key, fraud, known_at in given:
         old, matched = standing.get(key), key in places
-        if old and old.fraud == fraud and known_at in (None, old.known_at):
+        position = places[key][-1] if matched else None
+        if (
+            old
+            and (old.fraud, old.position) == (fraud, position)
+            and known_at in (None, old.known_at)
+        ):
             results.append(Result("unchanged", matched))
         elif old and old.known_at and known_at and known_at < old.known_at:
             results.append(Result("superseded", matched))
         else:
-            change, position = change + 1, places[key][-1] if matched else None
+            change += 1
             new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
             results.append(Result("recorded", matched))
     _write(journal, connection, list(new.values()), sealed)
     return results
 
 
-def join_waiting(journal: Journal, connection: sql.Connection, placed: Mapping[int, int]) -> None:
-    """Give labels that came before their payments the positions that those have just taken."""
+def join_waiting(
+    journal: Journal, connection: sql.Connection, placed: Mapping[int, int], again: list[int]
+) -> None:
+    """Give labels that came before their payments the positions that those have just taken.
+    The payments that came `again` may have been labelled when they were only backfilled."""
     waiting = labels.c.position.is_(None)
     few = connection.scalars(sql.select(labels.c.key).where(waiting).limit(len(placed))).all()
     # Whichever of the two sets is the smaller is looked up in the other.
     ids = [key for key in few if key in placed] if len(few) < len(placed) else list(placed)
-    found = _read(connection, journal.among(labels.c.key, ids)) if ids else []
-    if joining := [label for label in found if label.position is None]:
+    found = _read(connection, journal.among(labels.c.key, ids + again)) if ids or again else []
+    moving = set(again)
+    if joining := [label for label in found if label.position is None or label.key in moving]:
         first = take_numbers(connection, "changes", len(joining)) + 1
         joined = [
             label._replace(change=change, position=placed[label.key])
@@ -146,7 +153,7 @@ def author(journal: Journal, connection: sql.Connection, key: int) -> tuple[str,
 
 
 def _select(condition: Any) -> sql.Select[Any]:
-    return sql.select(*(labels.c[name] for name in _COLUMNS)).where(condition)
+    return sql.select(*(labels.c[name] for name in Label._fields)).where(condition)
 
 
 def _read(connection: sql.Connection, condition: Any) -> list[Label]:
@@ -158,7 +165,7 @@ def _write(
     connection: sql.Connection,
     given: list[Label],
     sealed: bytes | None,
-    replacing: Sequence[str] = (*_COLUMNS[1:], "sealed"),
+    replacing: Sequence[str] = (*Label._fields[1:], "sealed"),
 ) -> None:
     if not given:
         return
@@ -166,7 +173,7 @@ def _write(
     upsert = insert.on_conflict_do_update(
         index_elements=["key"], set_={name: insert.excluded[name] for name in replacing}
     )
-    names = (*_COLUMNS, "sealed")
+    names = (*Label._fields, "sealed")
     rows = [dict(zip(names, (*label, sealed), strict=True)) for label in sorted(given)]
     connection.execute(upsert, rows)
     for withdrawn in (False, True):

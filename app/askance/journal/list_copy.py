@@ -2,6 +2,7 @@
 blocked stays blocked through an outage of the journal and a restart within one."""
 
 import fcntl
+import logging
 import math
 import os
 import struct
@@ -14,7 +15,9 @@ from zlib import crc32
 from askance.atomic import replacing
 from askance.journal import labels, lists
 from askance.journal.database import Journal
-from askance.journal.lists import Change, Listing
+from askance.journal.lists import Change, Listing, NewListing
+
+log = logging.getLogger("askance")
 
 # The file starts with its journal's name. Each change is followed by its checksum.
 _NAME_BYTES, _FIELDS, _CHECK = 16, struct.Struct("<qQBdd"), struct.Struct("<I")
@@ -50,6 +53,8 @@ class ListCopy:
         """Bring the copy up to date with the journal."""
         self.news()
         name = journal.name.encode()
+        if self._name and self._name != name:
+            self._carry_over(journal)
         with journal.reading() as connection:
             # A journal restored from a backup has fewer changes than its copy.
             own = self._name == name and self._number <= labels.last_change(connection)
@@ -67,6 +72,16 @@ class ListCopy:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+
+    def _carry_over(self, journal: Journal) -> None:
+        """Losing the journal must not lift every block, or bring the erased back."""
+        log.error("The journal is not the one that was in use; earlier decisions are not in it")
+        changes = ListCopy(self._path.parent).news().changes
+        latest = {(one.token, one.listing == Listing.ERASED): one for one in changes}
+        kept = [NewListing(*one[1:4]) for one in sorted(latest.values())]
+        with journal.writing() as connection:
+            if not lists.changed_after(connection, 0):
+                lists.add(journal, connection, kept, "an earlier journal")
 
     def _parse(self, content: bytes) -> Iterator[Change]:
         for start in range(0, len(content) - _SIZE + 1, _SIZE):

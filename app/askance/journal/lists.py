@@ -1,5 +1,6 @@
 """Changes to the allow and block lists, with who made them and when. An erasure is one too."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -9,7 +10,7 @@ import msgspec
 import sqlalchemy as sql
 
 from askance.journal.database import Journal, signed, take_numbers
-from askance.journal.entries import Entry
+from askance.journal.entries import BACKFILLED, MISSED, Entry
 from askance.journal.tables import list_changes
 
 
@@ -93,17 +94,14 @@ def erasures(connection: sql.Connection, since: float = 0.0) -> dict[int, float]
     return {change.token: change.changed_at for change in _read(connection, erased)}
 
 
-def without_erased(entries: list[Entry], erased: Mapping[int, float]) -> list[Entry]:
-    """Leave out those that an erasure came after."""
-    if not erased:
-        return entries
-    tokens = erased.keys()
-    return [
-        entry
-        for entry in entries
-        if tokens.isdisjoint(entry.tokens)
-        or all(erased.get(token, 0.0) < entry.decided_at for token in entry.tokens)
-    ]
+def is_erased(entry: Entry, erased: Mapping[int, float]) -> bool:
+    """Whether one of its entities was erased after it. One that history could not vouch for as new
+    may be an old payment sent again, so its own time counts too."""
+    if not erased or erased.keys().isdisjoint(entry.tokens):
+        return False
+    dated = entry.origin in (MISSED, BACKFILLED) and entry.time < entry.decided_at
+    moment = entry.time if dated else entry.decided_at
+    return any(erased.get(token, -math.inf) >= moment for token in entry.tokens)
 
 
 def _read(connection: sql.Connection, condition: Any) -> list[Change]:

@@ -128,6 +128,7 @@ class Cursor:
         self._folder, self._seal, self._missed_only = folder, Seal(key), missed_only
         self._offsets: dict[str, int] = {}
         self._damaged: set[str] = set()
+        self._for_others: set[str] = set()  # files with frames that this reader passes over
 
     def runs(self) -> Iterator[list[Entries]]:
         """What is new, some megabytes at a time. A run is read once the next is asked for."""
@@ -167,7 +168,8 @@ class Cursor:
             with suppress(FileNotFoundError), path.open("rb") as file:
                 if not _abandoned(file.fileno()) or os.fstat(file.fileno()).st_size > reached:
                     continue
-                if keep:
+                if keep or path.stem in self._for_others:
+                    self._for_others.discard(path.stem)
                     path.rename(path.with_suffix(KEPT))
                 elif path.stem in self._damaged:
                     kept, damaged = path.rename(path.with_suffix(".damaged")), damaged + 1
@@ -192,6 +194,8 @@ class Cursor:
                 if missed or not self._missed_only:
                     form, rows = decoded(self._seal.open(content[start : start + length]))
                     parts.append(Entries(form, [*filter(None, rows)]))
+                else:
+                    self._for_others.add(name)
                 at = start + length
             except DamagedError:
                 self._damaged.add(name)

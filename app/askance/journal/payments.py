@@ -47,8 +47,9 @@ def read_payments(journal: Journal, schema: Schema) -> Payments:
     batches, *columns = zip(*parts, strict=True)
     whole = Payments(Batch.join(batches), *map(np.concatenate, columns))
     # A payment that was backfilled and then sent has two entries, and one of them its label.
+    identities = whole.keys ^ whole.batch.times.view(np.int64)  # an id may have been used again
     order = np.argsort(np.isnan(whole.labels), kind="stable")
-    kept = np.sort(order[np.unique(whole.keys[order], return_index=True)[1]])
+    kept = np.sort(order[np.unique(identities[order], return_index=True)[1]])
     return Payments._make([whole.batch.take(kept), *(column[kept] for column in whole[1:])])
 
 

@@ -11,7 +11,7 @@ from askance.history.store import RECEIPT_SECONDS
 from askance.journal import blocks, labels, lists, tables
 from askance.journal.blocks import Block, id_number, id_numbers
 from askance.journal.database import Journal, signed, take_numbers
-from askance.journal.entries import ANSWERED, Entries, Entry
+from askance.journal.entries import ANSWERED, REREAD, Entries, Entry
 from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS
 from askance.model.decision import OUTCOME_NAMES, Decision
 
@@ -36,7 +36,8 @@ def record(journal: Journal, parts: Sequence[Entries], absent_before: int | None
                 decision = part.decision()
                 _add_flags(journal, connection, part, decision, positions)
                 _add_totals(journal, connection, part, decision)
-        labels.join_waiting(journal, connection, placed)
+        again = [entry for part in fresh for entry in part.rows if entry.origin == REREAD]
+        labels.join_waiting(journal, connection, placed, id_numbers(again))
     return sum(len(part.rows) for part in fresh)
 
 
@@ -49,14 +50,14 @@ def _unrecorded(
     rows = [entry for part in parts for entry in part.rows]
     if not rows:
         return
-    earliest = min([entry.decided_at for entry in rows])
     present = blocks.at(journal, connection, _positions(journal, connection, rows, absent_before))
     # Whether each has a decision: one that was only backfilled may still gain it.
     seen = {entry.key + entry.fingerprint: bool(entry.decision) for _, _, entry in present.values()}
-    erased = lists.erasures(connection, since=earliest)
+    vouched = all(entry.origin == ANSWERED for entry in rows)
+    erased = lists.erasures(connection, min([e.decided_at for e in rows]) if vouched else 0.0)
     for form, entries in parts:
         kept = []
-        for entry in lists.without_erased(entries, erased):
+        for entry in [e for e in entries if not lists.is_erased(e, erased)] if erased else entries:
             mark = entry.key + entry.fingerprint
             if mark not in seen or (entry.decision and not seen[mark]):
                 seen[mark] = bool(entry.decision)

@@ -10,7 +10,7 @@ from typing import Any
 
 from askance.answer import RecordedAnswer
 from askance.engine.live.places import Places
-from askance.engine.live.retry_keys import RetryKeys
+from askance.engine.live.retry_keys import RetryKeys, split_key
 from askance.errors import AskanceError
 from askance.features.from_json import InvalidTransactionError
 from askance.features.masking import masked
@@ -102,11 +102,8 @@ class Administration:
             raise InvalidTransactionError({"entity": f"must be one of the model's: {known}"})
         field = schema.entities[place := places[name.casefold()]]
         count = len(field.columns)
-        parts = key.rsplit("+", count - 1) if isinstance(key, str) else key
         try:
-            texts = [
-                values.key(part) or "" for part in (parts if isinstance(parts, list) else [parts])
-            ]
+            texts = [values.key(part) or "" for part in split_key(key, count)]
         except ValueError as error:
             raise InvalidTransactionError({"key": str(error)}) from None
         if len(texts) != count or not all(texts):

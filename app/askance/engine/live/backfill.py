@@ -1,6 +1,5 @@
 """Feeding past payments into live history and the journal, each once."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,10 +13,10 @@ from askance.features.batch import Batch, events_of
 from askance.features.from_json import Row
 from askance.features.from_table import TableDecoder
 from askance.history.store import NOTHING, RECORD_SECONDS, Found, Tables, Writes
-from askance.journal import blocks, writing
+from askance.journal import blocks, lists, writing
 from askance.journal.database import Journal
 from askance.journal.entries import BACKFILLED, Entries, Entry, Form
-from askance.kernels.arrays import Array, Bools
+from askance.kernels.arrays import Bools
 from askance.tables.table import Chunk, Table
 
 _CHUNK_ROWS = 50_000
@@ -48,7 +47,7 @@ class Backfill:
     async def _add(self, entries: list[Entry], batch: Batch, named: Bools) -> None:
         journal, counts = self._journal, self.counts
         untimed = np.isnan(batch.times) & bool(self._model.schema.time)
-        erased = self._erased(batch) & ~untimed
+        erased = np.array([lists.is_erased(e, self._entering.erased) for e in entries]) & ~untimed
         wanted = ~(untimed | erased)
         if journal:
             ids, checked_to = blocks.id_numbers(entries), blocks.end_position(journal)
@@ -110,15 +109,6 @@ class Backfill:
         for value, count in zip(own.tolist(), before.tolist(), strict=True):
             yield count + within[value]
             within[value] += 1
-
-    def _erased(self, batch: Batch) -> Bools:
-        erased, gone = self._entering.erased, np.zeros(len(batch.times), np.bool_)
-        tokens: Array = batch.tokens[:, : len(self._model.schema.entities)]
-        for row in np.flatnonzero(np.isin(tokens, np.array([*erased], np.uint64)).any(axis=1)):
-            gone[row] = any(
-                batch.times[row] <= erased.get(t, -math.inf) for t in tokens[row].tolist()
-            )
-        return gone
 
     async def _in_records(self, batch: Batch) -> Bools:
         holding = np.zeros(len(batch.times), np.bool_)

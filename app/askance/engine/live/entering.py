@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askance.engine.live.receipts import heading_note, own_keys, receipts_for, receipts_in
+from askance.engine.live.receipts import all_keys, heading_note, own_keys, receipts_for, receipts_in
 from askance.engine.live.stored_records import DamagedRecordsError, StoredRecords, only
 from askance.engine.retries import sort_out
 from askance.features.batch import Batch, events_of
@@ -46,11 +46,11 @@ class Entering:
         repair: Callable[["Entering", bytes], Awaitable[None]],
     ) -> None:
         self.model, self.store, self.erased, self._repair = model, store, erased, repair
-        self.added = 0
+        self.added, self.added_at = 0, 0.0
 
     async def payments(self, entries: Entries, lifetime: float | None = None) -> list[Entry]:
         """Add those that history lacks. Returns those that no request has entered."""
-        rows, unanswered = lists.without_erased(entries.rows, self.erased), []
+        rows, unanswered = entries.rows, []
         for start in range(0, len(rows), ROWS_AT_ONCE):
             some = Entries(entries.form, rows[start : start + ROWS_AT_ONCE])
             unanswered += await self.some_payments(some, None, lifetime)
@@ -62,19 +62,26 @@ class Entering:
         rows, records = entries.rows, StoredRecords(self.model, self.events([entries]), self.erased)
         heading = dict([heading_note(entries.form.heading)] if entries.form.heading else [])
         heading_key, horizon = next(iter(heading), b""), time.time() - stores.RECEIPT_SECONDS
-        # An old payment has no receipt, so only its position tells whether the store has it.
+        # An old payment gets no receipt. Its id may be another's by now, or its receipt long gone.
         row_keys = [own_keys(e) if not replaying or e.decided_at > horizon else () for e in rows]
-        keys = list({key: None for own in row_keys for key in own})
+        keys = all_keys(rows)
         in_training, unanswered, adding = records.in_training().tolist(), list[Entry](), list[int]()
 
         def change(found: Found) -> Writes:
             known, notes, written = receipts_in(keys, found.receipts), dict(heading), {}
             fingerprints = {key: receipt.fingerprint for key, receipt in known.items()}
             fresh, repeats, _ = sort_out(row_keys, [e.fingerprint for e in rows], fingerprints)
+            fresh = [row for row in fresh if not lists.is_erased(rows[row], self.erased)]
             if replaying:
                 progress, positions = current(found, replaying.epoch), replaying.positions
                 fresh = [
-                    row for row in fresh if row_keys[row] or positions[row] >= progress.position
+                    row
+                    for row in fresh
+                    if row_keys[row]
+                    or (
+                        positions[row] >= progress.position
+                        and fingerprints.get(rows[row].key) != rows[row].fingerprint
+                    )
                 ]
                 progress.position = max(progress.position, positions[-1] + 1)
                 notes[PROGRESS] = renewed(progress)
@@ -95,7 +102,8 @@ class Entering:
 
         notes = [*heading, *([PROGRESS] if replaying else [])]
         await self.transact(Tables(records.keys, keys, notes), change, lifetime)
-        self.added += len(adding)
+        if adding:
+            self.added, self.added_at = self.added + len(adding), time.time()
         return unanswered
 
     async def labels(
@@ -121,9 +129,8 @@ class Entering:
                             rows.append(row)
                             (known_at[row],) = KNOWN_AT.unpack(mark)
             progress.change = max(progress.change, last)
-            changed = records.apply(found.records, only(events._replace(known_at=known_at), rows))[
-                1
-            ]
+            marking = only(events._replace(known_at=known_at), rows)
+            changed = records.apply(found.records, marking)[1]
             return Tables(changed, written, {PROGRESS: renewed(progress)})
 
         await self.transact(Tables(records.keys, keys, [PROGRESS]), change, stores.RECORD_SECONDS)
@@ -158,7 +165,8 @@ class Entering:
 
 
 def mark_key(entry: Entry) -> bytes:
-    return b"L" + entry.key
+    """With its time, since an id may be used again once its receipt has expired."""
+    return b"L" + entry.key + KNOWN_AT.pack(0.0 if math.isnan(entry.time) else entry.time)
 
 
 def current(found: Found, epoch: bytes) -> Progress:

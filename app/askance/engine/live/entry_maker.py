@@ -9,7 +9,7 @@ import msgspec
 from askance.engine.live.retry_keys import RetryKeys
 from askance.engine.live.suspects import suspects
 from askance.features.from_json import Row
-from askance.features.masking import masked, without_cards, without_long_numbers
+from askance.features.masking import coarse_if_far, masked, without_cards, without_long_numbers
 from askance.features.population import Population
 from askance.features.schema import Schema
 from askance.features.tokens import JOINER
@@ -58,7 +58,7 @@ class EntryMaker:
                     numbers,
                     tokens,
                     [text and mask(text) for mask, text in zip(masks, texts)],  # noqa: B905
-                    time,
+                    coarse_if_far(time),
                 )
             )
         return entries, names

@@ -36,6 +36,7 @@ from askance.model.pipeline import Pipeline
 log = logging.getLogger("askance")
 
 _LABELS_AT_ONCE, _BLOCKS_AT_ONCE = 20_000, 16
+_UNKNOWN_JOURNAL = "?"
 
 
 class Keeper:
@@ -51,6 +52,11 @@ class Keeper:
         """From now until the journal vouches for it, the store may lack what workers did enter."""
         self._doubted_since: float | None = time.time()
 
+    @property
+    def sure(self) -> bool:
+        """Whether receipts may expire. Until then they tell a replay what the store holds."""
+        return not self._journal or self._doubted_since is None
+
     async def progress(self) -> Progress:
         """Where the store stands. One that is empty, or has gone back, is to be rebuilt."""
         epoch, position, seen = self._epoch, self._position, list[Progress]()
@@ -59,7 +65,7 @@ class Keeper:
             (note,) = found.notes
             seen.append(progress := progress_of(note) if note else Progress(os.urandom(8)))
             if note is DAMAGED:  # the records are there, so replaying all would count it twice
-                progress.journal, progress.position = "", 2**62
+                progress.journal = _UNKNOWN_JOURNAL
             elif note and progress.position >= position:
                 return NOTHING
             elif self._journal:
@@ -91,10 +97,18 @@ class Keeper:
         vouched = doubted is None or settled(doubted)
         name, end, change = await asyncio.to_thread(_state_of, journal)
         if stored.journal != name or stored.position > end or stored.change > change:
-            # Another journal's payments are all new. One that was restored has none that are.
-            restored = stored.journal == name or stored.position == 2**62
-            self._position = min(stored.position, end) if restored else 0
-            stored = await self._amend(stored, journal=name, position=self._position, change=0)
+            # A store that has followed no journal lacks all of this one. Any other may hold its
+            # payments already, so it gets only those recent enough to have receipts.
+            position = self._position = 0
+            if stored.journal:
+                horizon = time.time() - stores.RECEIPT_SECONDS
+                position, self._position = (
+                    end,
+                    await asyncio.to_thread(blocks.position_at, journal, horizon),
+                )
+                self.doubt()
+                doubted, vouched = self._doubted_since, False
+            stored = await self._amend(stored, journal=name, position=position, change=0)
         if stored.rebuilding_until and end > stored.position:
             log.warning("Rebuilding history from the journal")
         if doubted is not None:

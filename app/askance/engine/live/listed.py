@@ -17,9 +17,10 @@ class Listed:
         self.erased: dict[int, float] = {}
         self._copy = ListCopy(folder) if folder else None
 
-    def refresh(self) -> None:
+    def refresh(self) -> list[int]:
+        """Returns the entities that have just been erased."""
         if not self._copy:
-            return
+            return []
         afresh, changes = self._copy.news(_AT_ONCE)
         if afresh:
             self.lists.clear()
@@ -28,3 +29,4 @@ class Listed:
             self.lists.set(change.token, _NAMES.get(change.listing), change.until)
             if change.listing == Listing.ERASED:
                 self.erased[change.token] = change.changed_at
+        return [one.token for one in changes if one.listing == Listing.ERASED and not afresh]

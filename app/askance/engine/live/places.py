@@ -11,6 +11,7 @@ from askance.features.schema import Schema
 from askance.history.store import Store, identity_of
 
 DEFAULT_STATE = "askance-state"
+_LIKE_AN_ADDRESS = re.compile(r":\d+(/\w+)?$|^[^/]*:.*@|(^| )(host|password|dbname) ?=").search
 JOURNAL_FILE = "journal.sqlite"
 
 
@@ -25,7 +26,7 @@ class Places:
             ("state", self.state, "redis"),
             ("journal", self.journal, "postgresql"),
         ):
-            if given and not is_url(given) and re.search(r":\d+(/\w+)?$", given):
+            if given and not is_url(given) and _LIKE_AN_ADDRESS(given):
                 raise AskanceError(
                     f"--{option} looks like a server's address; put {scheme}:// before it"
                 )

@@ -12,6 +12,13 @@ from askance.tables import values
 _VALUES_BYTES = 12
 
 
+def split_key(given: object, count: int) -> list[object]:
+    """The parts of a joined id or key, from `a+b` or, if a part holds a + itself, from a list."""
+    if count > 1 and isinstance(given, str | list):
+        return [*(given.split("+", count - 1) if isinstance(given, str) else given)]
+    return [given]
+
+
 class RetryKeys:
     def __init__(self, schema: Schema, key: bytes) -> None:
         self._id_parts = len(schema.id_columns)
@@ -34,12 +41,11 @@ class RetryKeys:
         return digest.digest()
 
     def of_decision_id(self, given: object) -> bytes:
-        """From an id as a caller writes it, with + between the parts of a joined one.
+        """From an id as a caller writes it.
 
         Raises `ValueError`, as a field's rules do.
         """
-        joined = self._id_parts > 1 and isinstance(given, str)
-        parts = str(given).rsplit("+", self._id_parts - 1) if joined else [given]
+        parts = split_key(given, self._id_parts)
         if not all(texts := [values.key(part) or "" for part in parts]):
             raise ValueError("is missing")
         return self.of_id(JOINER.join(texts))

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -33,8 +34,8 @@ from askance.journal.outbox import Outbox
 from askance.kernels.arrays import Array, Floats
 from askance.model.decision import Decision, Heading
 
-# While the store is down, this many receipts are kept in memory instead.
-_MOST_UNSTORED = 100_000
+# While the store is down, up to this many receipts are kept in memory instead.
+_MOST_UNSTORED = 200_000
 
 # What a dry run would have written so far. Only its own later rows see it.
 Draft = dict[bytes, bytes]
@@ -107,7 +108,8 @@ class LiveEngine:
         """Without recording anything: whether their header came with a batch of another length,
         and which of them reuse a key with other values."""
         entries, _ = self.maker.entries(payments, 0.0)
-        keys, known = all_keys(entries), dict[bytes, Receipt]()
+        keys = all_keys(entries)
+        known = receipts_in(keys, [*map(self.recording.unstored.get, keys)])
 
         def keep(found: Found) -> Writes:
             known.update(receipts_in(keys, found.receipts))
@@ -172,9 +174,9 @@ class _Round:
         receipts = self._sort_out([unstored.get(key) for key in self._keys])
         self._decide(None, origins.MISSED if recording.store else origins.ANSWERED)
         if recording.store and self._draft is None:
-            if len(unstored) > _MOST_UNSTORED:
-                unstored.clear()
             unstored |= self._receipts(receipts)
+            if len(unstored) > _MOST_UNSTORED:  # the newer half stays
+                recording.unstored = dict(islice(unstored.items(), len(unstored) // 2, None))
             recording.unstored_at = time.monotonic()
 
     def _change(self, found: Found) -> Writes:

@@ -5,6 +5,7 @@ The database is used from threads, so that a slow one holds up no payment.
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -20,7 +21,7 @@ from askance.journal.decisions import Filters
 from askance.model.decision import OUTCOME_NAMES, Outcome
 from askance.service import limits
 from askance.service.batcher import Batcher
-from askance.service.problems import Problem
+from askance.service.problems import Problem, overloaded
 from askance.service.routes import bodies
 from askance.service.routes.calls import Call, Reply, answered, to_json
 from askance.tables import values
@@ -28,14 +29,16 @@ from askance.tables import values
 Item = TypeVar("Item")
 
 _PAGE_ROWS = 50
+_THREADS, _MOST_WAITING = 4, 256
 
 
 class Admin:
     def __init__(self, batcher: Batcher, journal: Journal | None) -> None:
         self._batcher, self._journal = batcher, journal
+        self._threads, self._waiting = ThreadPoolExecutor(_THREADS), 0
 
     async def decision(self, call: Call) -> Reply:
-        if not (found := await _in_thread(self._live().decision, call.parts[0])):
+        if not (found := await self._in_thread(self._live().decision, call.parts[0])):
             raise Problem(404, "no such decision: it is unknown, expired or erased")
         return answered(to_json(found))
 
@@ -61,7 +64,7 @@ class Admin:
         if problems:
             raise Problem.of(InvalidTransactionError(problems))
         cursor, limit = read.pop("cursor", None), read.pop("limit", _PAGE_ROWS)
-        found, cursor = await _in_thread(
+        found, cursor = await self._in_thread(
             decisions.page, live.journal, Filters(**read), cursor, limit
         )
         return answered(
@@ -74,7 +77,7 @@ class Admin:
         valid = [label for label in read if not isinstance(label, Problem)]
         if not many and isinstance(read[0], Problem):
             raise read[0].again()
-        done = iter(await _in_thread(live.label, valid, call.caller) if valid else ())
+        done = iter(await self._in_thread(live.label, valid, call.caller) if valid else ())
         results = [
             {"error": label.body()}
             if isinstance(label, Problem)
@@ -89,13 +92,13 @@ class Admin:
         for row, item in enumerate(read):
             if isinstance(item, Problem):
                 raise Problem(422, f"row {row}: " * many + item.detail, item.fields)
-        await _in_thread(live.set_lists, read, call.caller)
+        await self._in_thread(live.set_lists, read, call.caller)
         return answered(to_json({"recorded": len(read)}))
 
     async def lookup(self, call: Call) -> Reply:
         live = self._live()
         field, token, shown = _entity(live, call)
-        recorded = await _in_thread(live.recorded_about, token)
+        recorded = await self._in_thread(live.recorded_about, token)
         recording = self._batcher.deciders.live.recording
         assert recording.store
         history = await history_summary(live.model, field, token, recording.store, recording.erased)
@@ -106,24 +109,28 @@ class Admin:
     async def forget(self, call: Call) -> Reply:
         live, store = self._live(), self._batcher.deciders.live.recording.store
         _, token, _ = _entity(live, call)
-        erased = await _in_thread(live.erase_from_journal, token, call.caller)
+        erased = await self._in_thread(live.erase_from_journal, token, call.caller)
         if not (store and await store.attempt(*erasure(token))):
             raise Problem(
                 503, "it is erased from the journal, but history is unavailable; send it again"
             )
         return answered(to_json({"decisions_erased": erased}))
 
+    async def _in_thread(self, work: Callable[..., Item], *arguments: Any) -> Item:
+        if self._waiting >= _MOST_WAITING:
+            raise overloaded()
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work, *arguments))
+        except AskanceError as error:
+            raise Problem(503, str(error)) from None
+        finally:
+            self._waiting -= 1
+
     def _live(self) -> Administration:
         if not self._journal:
             raise Problem(409, str(JournalOffError()))
         return Administration(self._batcher.deciders.live.engine.model, self._journal)
-
-
-async def _in_thread(work: Callable[..., Item], *arguments: Any) -> Item:
-    try:
-        return await asyncio.to_thread(work, *arguments)
-    except AskanceError as error:
-        raise Problem(503, str(error)) from None
 
 
 async def _items(

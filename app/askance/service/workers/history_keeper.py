@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from askance.engine.live.administration import erasure
 from askance.engine.live.keeper import Keeper
 from askance.engine.live.listed import Listed
 from askance.errors import AskanceError
@@ -13,11 +14,13 @@ from askance.history import store as stores
 from askance.history.store import StoreUnavailableError
 from askance.journal import outbox
 from askance.service.telemetry.logs import log
-from askance.service.workers.child import KEEPER_SETTLED, Child
+from askance.service.workers.child import KEEPER_SETTLED, OUTBOX_AGE, Child
 
 _PASS_SECONDS, _FOLLOW_SECONDS, _MAINTENANCE_SECONDS = 0.05, 0.25, 1.0
 # Workers use the store again once a pass over what it missed takes no longer than this.
 _CAUGHT_UP_SECONDS = 0.5
+# Decisions that wait this long for the journal must not outlast their receipts.
+_LONG_WAIT_SECONDS = 12 * 3600
 
 
 class HistoryKeeper:
@@ -46,14 +49,15 @@ class HistoryKeeper:
 
     async def _keep(self) -> None:
         async with asyncio.TaskGroup() as group:
-            following = group.create_task(self._follow())
+            self._listed.refresh()
+            tasks = [group.create_task(self._follow()), group.create_task(self._erase_again())]
             while not self._child.stopping:
                 self._child.adopt_all()
                 self._keeper.entering.model = self._child.served.model
-                self._listed.refresh()
                 await self._pass()
                 await asyncio.sleep(_FOLLOW_SECONDS if self._shared.outage.over else _PASS_SECONDS)
-            following.cancel()
+            for task in tasks:
+                task.cancel()
 
     async def _pass(self) -> None:
         started, keeper, counters = time.monotonic(), self._keeper, self._counters
@@ -80,8 +84,11 @@ class HistoryKeeper:
             ):
                 self._shared.outage.caught_up_to(started)
                 self._shared.signs[KEEPER_SETTLED] = self._followed
-            if started > self._maintained + _MAINTENANCE_SECONDS and self._followed:
-                await self._store.maintain(sweep=True)
+            if started > self._maintained + _MAINTENANCE_SECONDS:
+                waited = self._shared.signs[OUTBOX_AGE] > _LONG_WAIT_SECONDS and bool(
+                    self._child.journal
+                )
+                await self._store.maintain(sweep=keeper.sure and not waited)
                 self._maintained, self._trouble = started, ""
         except (StoreUnavailableError, AskanceError, OSError) as error:
             self._failed(error)
@@ -107,6 +114,16 @@ class HistoryKeeper:
                 except StoreUnavailableError as error:
                     self._failed(error)
             await asyncio.sleep(_FOLLOW_SECONDS if self._followed else _PASS_SECONDS)
+
+    async def _erase_again(self) -> None:
+        """Payments that were on their way in when an entity was erased may have come after that."""
+        entering = self._keeper.entering
+        while True:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            for token in self._listed.refresh():
+                if entering.added_at > self._listed.erased[token]:
+                    with suppress(StoreUnavailableError):
+                        await entering.transact(*erasure(token))
 
     def _failed(self, error: Exception) -> None:
         self._open = False

@@ -32,7 +32,7 @@ from askance.service.telemetry.shared_counters import Counters, shared_array
 from askance.service.workers import child
 from askance.service.workers.child import KEEPER_SETTLED, OUTBOX_AGE, OUTBOX_BYTES, Child, Shared
 from askance.service.workers.history_keeper import HistoryKeeper
-from askance.service.workers.journal_writer import write_journal
+from askance.service.workers.journal_writer import JournalWriter
 from askance.service.workers.start_checks import check_places
 from askance.service.workers.worker import Worker, server_config
 
@@ -99,7 +99,7 @@ class _Supervisor:
             _Process("worker", at, lambda own: Worker(own).run()) for at in range(count)
         ]
         keeper = _Process("history keeper", count, lambda own: HistoryKeeper(own).run())
-        writer = _Process("journal writer", count + 1, write_journal)
+        writer = _Process("journal writer", count + 1, lambda own: JournalWriter(own).run())
         self._helpers = [keeper] * schema.stateful + [writer] * bool(self.shared.journal)
         self._stop_signals: list[int] = []
         self._synced: dict[Path, int] = {}

@@ -83,7 +83,6 @@ class Worker:
         uvloop.run(self._serve(), loop_factory=_Loop)
         if not (box := self._recording.outbox):
             return 0
-        box.close()
         if box.held_rows:
             log.error(
                 "Stopping with decisions that could not be saved", extra={"lost": box.held_rows}
@@ -119,6 +118,8 @@ class Worker:
             await server.serve([shared.listener])
             for task in tasks:
                 task.cancel()
+        if box := self._recording.outbox:
+            box.close()
         if store:
             await store.close()
 

@@ -44,7 +44,7 @@ def test_a_verdict_and_a_block_decline_the_next_payment_and_outlast_a_restart(tm
 
         first = demo.score(card)
         assert first["outcome"] == "review"
-        until(lambda: search(page, card) or "/cases/" in page.url)
+        until(lambda: search(page, first["decision_id"]) or "/cases/" in page.url)
         press(page, "f")
         page.get_by_role("button", name="Block card ••0002").click()
         until(lambda: demo.score(card)["rule"] == "block list")

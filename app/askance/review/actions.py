@@ -47,13 +47,17 @@ def verdict(visit: SignedIn, form: Form) -> Response:
     except ChangedMeanwhileError as error:
         return visit.go(here, Notice(str(error), "warning"))
 
-    subject = Payment(recorded, None).entity(key) if recorded else None
+    subject = payer = None
+    if recorded:
+        shown = Payment(recorded, None)
+        subject, payer = shown.entity(key), shown.payer(key)
     what = counted(given.size, "payment") + (f" of {subject.name}" if subject else "")
     text = f"Marked {what} {'fraud' if fraud else 'genuine'}."
+    alone = payer == subject or given.size == 1  # else a venue's case had many payers
     notice = Notice(
         f"Withdrew the verdict on {what}." if fraud is None else text,
         undo=visit.console.tickets.issue("undo", (given, here)) if given.size else "",
-        block=_offer_to_block(visit, subject) if fraud else None,
+        block=_offer_to_block(visit, payer) if fraud and payer and alone else None,
     )
     with journal.reading() as connection:
         left = cases.open_positions(connection, key)
@@ -102,10 +106,7 @@ def change_list(visit: SignedIn, form: Form) -> Response:
     return visit.go(back, Notice(f"{_DONE[listing]} {entity.name}{span}."))
 
 
-def _offer_to_block(visit: Visit, subject: Entity | None) -> tuple[str, str] | None:
-    """Never a venue, which would turn away its honest customers too."""
-    if not subject or subject.venue:
-        return None
+def _offer_to_block(visit: Visit, subject: Entity) -> tuple[str, str] | None:
     with visit.journal.reading() as connection:
         last = lists.of_entity(connection, subject.token)[-1:]
     if last and last[0].listing == Listing.BLOCK and last[0].in_force():

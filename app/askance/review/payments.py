@@ -110,6 +110,11 @@ class Payment:
     def entity(self, key: int) -> Entity | None:
         return next((entity for entity in self.entities if entity.key == key), None)
 
+    def payer(self, key: int) -> Entity | None:
+        """The one with this key, or for a venue's the first. Blocking a venue is seldom meant."""
+        payers = [entity for entity in self.entities if not entity.venue]
+        return max(payers, key=lambda entity: entity.key == key, default=None)
+
     @property
     def reason(self) -> str:
         """The first, or else the rule that sent it here."""

@@ -44,7 +44,7 @@ def application(console: Console) -> FastAPI:
         if isinstance(error, HTTPException):
             status, text, headers = error.status_code, error.detail, error.headers
         elif isinstance(error, AskanceError):
-            status, text = 503, f"Nothing was changed, because {error}. Try again in a moment."
+            status, text = 503, f"Try again in a moment: {error}."
         response = Visit(console, request, None, Filters()).page("refusal", status, text=text)
         response.headers.update(headers or {})
         return response

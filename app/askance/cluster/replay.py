@@ -63,9 +63,13 @@ def replay(job: Job, slices: Slices, labels: Verdicts) -> None:
                         file.write(facts.view(np.uint8).data)
                     spill.trim(next(budgets))
             key = f"score-{scratch.folder.name[-8:]}-{number}"
-            scoring.append((number, client.submit(score, job, slices.kind, number, key=key)))
-            # Facts are large, so history keeps only a little ahead.
-            wait(2 * sum(client.nthreads().values()))
+            threads = client.nthreads()
+            # Elsewhere if possible: this worker sets the pace, and has the least memory to spare.
+            others = [address for address in threads if address != worker.address]
+            where = {"workers": others, "allow_other_workers": True} if others else {}
+            task = client.submit(score, job, slices.kind, number, key=key, **where)
+            scoring.append((number, task))
+            wait(2 * sum(threads.values()))  # facts are large, so history keeps only a little ahead
         wait(0)
 
 

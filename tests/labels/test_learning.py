@@ -176,3 +176,11 @@ def test_a_number_that_genuine_payments_took_far_out_is_no_longer_strange():
     assert not model.score_one(ordinary | {"counter": 60.0})["flagged"]
     assert model.score_one(ordinary | {"counter": 1e6})["flagged"]
     assert model.score_one(ordinary | {"other": 1e3})["flagged"]
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_rows_sorted_by_label_are_not_taken_to_be_in_time_order(descending):
+    rows = pl.DataFrame(np.random.default_rng(0).normal(size=(4000, 3)), ["a", "b", "c"])
+    rows = rows.with_columns(fraud=(pl.col("a").abs() < 0.2) & (pl.col("b").abs() < 0.4))
+    model = askance.train(rows.sort("fraud", descending=descending), label="fraud", detectors="gmm")
+    assert precision(model.score(rows)) > 0.8

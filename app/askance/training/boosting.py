@@ -9,6 +9,7 @@ from askance.model.trees import Trees
 from askance.training.tree_export import export_trees
 
 _MANY_FRAUDS = 5_000
+_WORTH_THREADS = 3_000_000
 
 
 def head_start(frauds: int) -> float:
@@ -39,6 +40,7 @@ def fit_trees(
         # The same trees however many cores there are.
         "deterministic": True,
         "force_col_wise": True,
+        "num_threads": int(inputs.size < _WORTH_THREADS),  # 0 is all
         "verbose": -1,
     }
     # LightGBM finds no intercept where it is given a start.

@@ -12,6 +12,7 @@ _GENUINE_PER_FRAUD, _FEWEST_GENUINE, _MOST_GENUINE = 250, 16_000, 120_000
 # Each fold tests a later stretch than it learns from. Many frauds need only one.
 _ONE_FOLD_FROM, _ONE_FOLD, _SEVERAL_FOLDS = 1_500, (0.8, 1.0), (0.5, 0.67, 0.83, 1.0)
 FEWEST_LEARNED, FEWEST_TESTED = 20, 20
+_LONGEST_RUNS = 20  # of frauds, on average, in rows that are in order of time
 
 
 class Examples(NamedTuple):
@@ -35,10 +36,14 @@ class Fold(NamedTuple):
 
 
 def clock_of(data: TrainingData) -> tuple[Floats, Floats]:
-    """When each payment was made, and when it was settled. Without times, rows are in order."""
+    """When each payment was made, and when it was settled. Without times, rows are in order,
+    unless they have been sorted by label."""
     times, labels = data.batch.times, data.labels
     if np.isnan(times).all():
         order = np.arange(len(times), dtype=float)
+        fraud = labels.truth == 1
+        if np.count_nonzero(np.diff(fraud)) < fraud.sum() / _LONGEST_RUNS:
+            np.random.default_rng(0).shuffle(order)
         return order, order
     clock = np.nan_to_num(times, nan=np.nanmin(times))
     if labels.delay is None:
@@ -77,7 +82,7 @@ def later_folds(examples: Examples, gap: float) -> list[Fold]:
         ends, folds = (np.array(cuts) * len(fraud)).astype(int), []
         for start, end in zip(ends[:-1], ends[1:], strict=True):  # noqa: RUF007
             known = examples.clock[:start] + gap < examples.clock[start]
-            if fraud[:start][known].sum() >= FEWEST_LEARNED:
+            if np.bincount(fraud[:start][known], minlength=2).min() >= FEWEST_LEARNED:
                 folds.append(Fold(np.flatnonzero(known), np.arange(start, end)))
         if sum(fraud[fold.tested].sum() for fold in folds) >= FEWEST_TESTED:
             return folds

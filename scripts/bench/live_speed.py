@@ -55,6 +55,7 @@ def main() -> None:
             places["state"] = stack.enter_context(Redis(scratch)).url
             places["journal"] = stack.enter_context(Postgresql(scratch)).new_database()
         path = (options.folder or scratch).absolute() / "labelled.askance"
+        card_model(path)  # first, since it sets the secret
         server = stack.enter_context(closing(Server(scratch / "live", path, **places)))
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         header = "Command", "Rows", "Rows/s", "CPU µs/row"

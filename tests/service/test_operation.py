@@ -4,6 +4,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -143,3 +144,19 @@ def test_nothing_compiles_after_warm_up(request, tmp_path, kind, numbers, later)
         found = report(server)
     assert found["warm"] > 0
     assert found["late"] == []
+
+
+def test_no_process_keeps_a_model_that_was_replaced(tmp_path, model, retrained):
+    def files_held():
+        held = set()
+        for pid in (server.pid, *server.children()):
+            lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+            held |= {line.split()[4] for line in lines if "memfd:askance" in line}
+        return len(held)
+
+    with serving(tmp_path, model) as server:
+        for following in (retrained, model):
+            assert score(server, payment(card="card-3", amount=90_000.0))["reasons"]
+            swap(server, following)
+            score(server, payment())
+            until(lambda: files_held() == 1)

@@ -5,8 +5,9 @@ Each is a fact that the record's update works out, in its own unit. It is NaN wh
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -106,12 +107,18 @@ def named_features(schema: Schema) -> dict[str, NamedFeature]:
     }
 
 
-@lru_cache(maxsize=2)
-def named_by_fact(population: Population) -> dict[tuple[str, int, int], NamedFeature]:
-    return {
-        (each.definition.fact, each.entity, each.detail): each
-        for each in _every_feature(population.schema)
-    }
+_ByFact = dict[tuple[str, int, int], NamedFeature]
+# Weak, since a population's arrays keep the whole of its model's file in memory.
+_by_fact = WeakKeyDictionary[Population, _ByFact]()
+
+
+def named_by_fact(population: Population) -> _ByFact:
+    if population not in _by_fact:
+        _by_fact[population] = {
+            (each.definition.fact, each.entity, each.detail): each
+            for each in _every_feature(population.schema)
+        }
+    return _by_fact[population]
 
 
 def _every_feature(schema: Schema) -> Iterator[NamedFeature]:

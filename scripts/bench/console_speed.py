@@ -27,7 +27,7 @@ def timings(console: Console) -> Iterator[list[str]]:
         return [*dict.fromkeys(map(unescape, found))]
 
     largest = case_links("/?order=size")
-    linked = [[one for one in case_links(path) if "?" not in one][-1] for path in largest]
+    linked = [[one for one in case_links(path) if "payment=" not in one][-1] for path in largest]
     pages = {
         "Queue": ["/"] * _ROUNDS,
         "Queue, last page": ["/?page=1000000"] * _ROUNDS,

@@ -21,7 +21,8 @@ def require_shape(array: Array, *shape: int, dtype: type = np.float64) -> None:
         array.dtype == dtype and array.shape == shape,
         f"an array is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}",
     )
-    require(np.isfinite(array).all(), "an array holds a value that is not finite")
+    if array.dtype.kind == "f":  # on a model's history, this would take as much memory again
+        require(np.isfinite(array).all(), "an array holds a value that is not finite")
 
 
 def freeze(instance: Any) -> None:

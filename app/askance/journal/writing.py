@@ -160,7 +160,9 @@ def _add_flags(
         connection.execute(table.insert(), flags)
     if travelled:
         # A newcomer with a case of its own takes its first flags along from the venue's.
-        moving = table.update().where(journal.among(table.c.payer_key, travelled))
+        # As a join: if PostgreSQL scans the table, it reads `among`'s whole list for each row.
+        listed = sql.select(journal.each(sql.literal(journal.listed(travelled))).c.value)
+        moving = table.update().where(table.c.payer_key.in_(listed))
         connection.execute(moving.values(case_key=table.c.payer_key, payer_key=None))
 
 

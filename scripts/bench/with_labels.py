@@ -163,6 +163,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, nargs="*", default=[0, 5, 20, 100], help="few frauds")
     given = parser.parse_args()
     one_thread()
+    np.seterr(invalid="ignore")  # an amount of 0 has no ratio to a mean of 0
     results = Results([], [], [])
     for protocol in protocols(given.data / "payments", given.ieee):
         if protocol.split.name in given.only:

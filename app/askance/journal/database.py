@@ -197,7 +197,9 @@ def signed(token: int) -> int:
 
 
 def _array(listed: Any) -> Any:
-    return sql.cast(sql.type_coerce(listed, sql.Text), postgresql.ARRAY(sql.BigInteger))
+    """Untyped, so that PostgreSQL parses it once. It would cast text again for every row."""
+    untyped = sql.type_coerce(listed, sql.types.UserDefinedType())
+    return sql.cast(untyped, postgresql.ARRAY(sql.BigInteger))
 
 
 def _revision(connection: sql.Connection) -> str | None:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("service.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -24,7 +24,7 @@ from askance import Model
 from askance.addresses import escaped
 from askance.history import shared
 from askance.history.advance import unpack
-from askance.history.store import opened
+from askance.history.store import checked
 
 HOST = "127.0.0.1"
 # A first start compiles kernels.
@@ -308,7 +308,7 @@ class Server(Process):
         return [
             int(unpack(stored or seeded)["lifetime"] - unpack(seeded)["lifetime"])
             for stored, seeded in zip(
-                opened(keys, sealed), map(model.history.seed.get, tokens), strict=True
+                checked(keys, sealed), map(model.history.seed.get, tokens), strict=True
             )
         ]
 

@@ -53,11 +53,11 @@ def test_anothers_journal_is_refused(tmp_path, revision, key, cause):
 
 @given(st.binary(max_size=80), st.data())
 def test_any_flipped_bit_breaks_a_seal(content, data):
-    sealed = bytearray(Seal(KEY).close(content))
-    assert Seal(KEY).open(bytes(sealed)) == content
+    sealed = bytearray(Seal(KEY).encrypt(content))
+    assert Seal(KEY).decrypt(bytes(sealed)) == content
     sealed[data.draw(st.integers(0, len(sealed) - 1))] ^= 1 << data.draw(st.integers(0, 7))
     with pytest.raises(DamagedError):
-        Seal(KEY).open(bytes(sealed))
+        Seal(KEY).decrypt(bytes(sealed))
 
 
 @given(*[st.integers(1, 20)] * 3, st.integers(0, 20))

@@ -1,12 +1,9 @@
 import shutil
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-sys.path.append(str(Path(__file__).parents[2] / "scripts" / "bench"))
 pytest.register_assert_rewrite("service.support", "review.support")
 
 import askance  # noqa: E402

@@ -1,19 +1,14 @@
-import sys
 from datetime import datetime
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-sys.path.append(str(Path(__file__).parents[2] / "scripts" / "bench"))
-pytest.register_assert_rewrite("service.support")
-
-import askance  # noqa: E402
-from askance.training.simulation import simulate_payments  # noqa: E402
-from servers import Postgresql, Redis  # noqa: E402
-from service.support import needs, serving  # noqa: E402
+import askance
+from askance.training.simulation import simulate_payments
+from servers import Postgresql, Redis
+from service.support import needs, serving
 
 ROLES = {"id": "id", "time": "time", "amount": "amount"}
 SPLIT = datetime(2026, 1, 31)

@@ -31,7 +31,7 @@ def contents(server, postgresql):
     journal = Journal(server.journal, askance.load(server.model).key)
     with journal.reading() as connection:
         for sealed in connection.scalars(sql.select(tables.blocks.c.sealed)):
-            found.append(zstandard.decompress(journal.seal.open(sealed)))
+            found.append(zstandard.decompress(journal.seal.decrypt(sealed)))
     journal.close()
     return b"".join(found)
 

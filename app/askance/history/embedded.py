@@ -24,7 +24,14 @@ import lmdb
 from askance.errors import AskanceError
 from askance.history import integrity, store
 from askance.history.integrity import SUM, TABLES, part_of_sum
-from askance.history.store import Change, Keys, StoreUnavailableError, Tables, opened, sealed
+from askance.history.store import (
+    Change,
+    Keys,
+    StoreUnavailableError,
+    Tables,
+    checked,
+    with_checksum,
+)
 from askance.history.store_migrations import migrate_embedded
 
 log = logging.getLogger("askance")
@@ -103,7 +110,7 @@ class EmbeddedStore:
                 [get(key, None, table) for key in own]
                 for own, table in zip(keys, tables, strict=True)
             ]
-            writes = change(Tables(*map(opened, keys, stored)))
+            writes = change(Tables(*map(checked, keys, stored)))
             if not any(writes):
                 return
             moved = 0
@@ -114,7 +121,7 @@ class EmbeddedStore:
                     else None
                 )
                 for key, value in values.items():
-                    put(key, value := sealed(key, stamp, value), db=table)
+                    put(key, value := with_checksum(key, stamp, value), db=table)
                     if before:
                         moved ^= part_of_sum(key, value) ^ part_of_sum(key, before[key])
             self._add_to_sum(txn, moved)
@@ -172,12 +179,12 @@ class EmbeddedStore:
         self._inode, self._size = os.fstat(self._file).st_ino, 0
         with env.begin(write=True) as txn:
             self._tables = Tables(*(env.open_db(name, txn) for name in TABLES))
-            (stored,) = opened([_IDENTITY], [txn.get(_IDENTITY, db=self._tables.notes)])
+            (stored,) = checked([_IDENTITY], [txn.get(_IDENTITY, db=self._tables.notes)])
             if stored is store.DAMAGED:
                 raise _DamagedStoreError
             store.require_identity(str(self._folder), stored, self._identity)
             if stored is None and store.claims(self._identity):
-                value = sealed(_IDENTITY, store.stamps(None).notes, self._identity)
+                value = with_checksum(_IDENTITY, store.stamps(None).notes, self._identity)
                 txn.put(_IDENTITY, value, db=self._tables.notes)
         # Never needlessly: a full disk would leave it empty, and the lock in use would be retired.
         if self._turn_path.read_text(errors="replace") != str(self._inode):
@@ -223,7 +230,7 @@ class EmbeddedStore:
                     expired = (
                         len(value) >= store.STAMP.size and store.STAMP.unpack_from(value)[1] < now
                     )
-                    if expired and opened([key], [value])[0] is not store.DAMAGED:
+                    if expired and checked([key], [value])[0] is not store.DAMAGED:
                         txn.delete(key, db=table)
                         self._add_to_sum(txn, 0 if which else part_of_sum(key, value))
             await asyncio.sleep(0.001)

@@ -105,7 +105,7 @@ class SharedStore:
             while True:
                 stored = await self._call("HMGET", HASH, *fields) if fields else []
                 found = stored[:first], stored[first:second], stored[second:]
-                writes = change(Tables(*map(store.opened, keys, found)))
+                writes = change(Tables(*map(store.checked, keys, found)))
                 if not any(writes):
                     return
                 checks = [value[-CHECK_BYTES:] if value else b"none" for value in stored]
@@ -115,7 +115,7 @@ class SharedStore:
                         PREFIXES, store.stamps(lifetime), writes, strict=True
                     )
                     for key, value in values.items()
-                    for part in (prefix + key, store.sealed(key, stamp, value))
+                    for part in (prefix + key, store.with_checksum(key, stamp, value))
                 ]
                 if await self._call(
                     "EVAL", _SWAP, 1, HASH, len(fields), b"".join(checks), *fields, *pairs

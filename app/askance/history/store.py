@@ -96,12 +96,12 @@ def stamps(lifetime: float | None) -> Tables[bytes]:
     return Tables(*(STAMP.pack(RECORD_FORMAT, int(min(end, NEVER))) for end in expiries))
 
 
-def sealed(key: bytes, stamp: bytes, value: bytes) -> bytes:
+def with_checksum(key: bytes, stamp: bytes, value: bytes) -> bytes:
     value = stamp + value
     return value + _CHECK(crc32(value, crc32(key)))
 
 
-def opened(keys: list[bytes], stored: list[bytes | None]) -> list[bytes | None]:
+def checked(keys: list[bytes], stored: list[bytes | None]) -> list[bytes | None]:
     start = STAMP.size
     return [
         value and (value[start:-CHECK_BYTES] if crc32(value, crc32(key)) == _SOUND else DAMAGED)

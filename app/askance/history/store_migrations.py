@@ -59,7 +59,8 @@ def migrate_embedded(data: Path, identity: bytes, most_bytes: int) -> None:
                     with new.begin(table, write=True) as writing:
                         for key, value in some:
                             writing.put(
-                                key, value := store.sealed(key, stamp, convert(_content(value)))
+                                key,
+                                value := store.with_checksum(key, stamp, convert(_content(value))),
                             )
                             total ^= part_of_sum(key, value) if table is tables[0] else 0
             with new.begin(tables[-1], write=True) as writing:
@@ -88,7 +89,7 @@ async def migrate_shared(
                     for name, value in zip(names, await call("MGET", *names), strict=True):
                         if value:
                             key = name.removeprefix(old)
-                            pairs += [new + key, store.sealed(key, stamp, convert(value))]
+                            pairs += [new + key, store.with_checksum(key, stamp, convert(value))]
                     if pairs:
                         await call("HSET", scratch, *pairs)
         await call("HDEL", scratch, b"")

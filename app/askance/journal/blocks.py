@@ -51,7 +51,7 @@ class Block(NamedTuple):
             "last_at": max(times),
             "decided": self.form.heading is not None,
             "ids": self.ids(),
-            "sealed": journal.seal.close(zstandard.compress(encoded(self.form, self.rows), 1)),
+            "sealed": journal.seal.encrypt(zstandard.compress(encoded(self.form, self.rows), 1)),
         }
 
 
@@ -75,7 +75,7 @@ def read(
     ).all():
         try:
             places = [position % BLOCK_ROWS for position in only[number]] if only else None
-            content = zstandard.decompress(journal.seal.open(sealed))
+            content = zstandard.decompress(journal.seal.decrypt(sealed))
             found.append(Block(number, *decoded(content, places)))
         except DamagedError:
             log.error("A block of the journal is damaged, and lost", extra={"block": number})
@@ -140,7 +140,7 @@ def forms(journal: Journal, start: int, end: int) -> list[Form]:
             some = query.where(blocks.c.block.between(first, first + _BLOCKS_AT_ONCE - 1))
             for sealed in connection.scalars(some.order_by(blocks.c.block)):
                 with suppress(DamagedError):
-                    found[form_part(zstandard.decompress(journal.seal.open(sealed)))] = None
+                    found[form_part(zstandard.decompress(journal.seal.decrypt(sealed)))] = None
     return [*map(form_of, found)]
 
 

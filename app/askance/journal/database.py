@@ -198,7 +198,7 @@ def signed(token: int) -> int:
 
 def _array(listed: Any) -> Any:
     """Untyped, so that PostgreSQL parses it once. It would cast text again for every row."""
-    untyped = sql.type_coerce(listed, sql.types.UserDefinedType())
+    untyped: Any = sql.type_coerce(listed, sql.types.UserDefinedType())
     return sql.cast(untyped, postgresql.ARRAY(sql.BigInteger))
 
 

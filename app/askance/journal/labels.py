@@ -46,7 +46,7 @@ def add_within(
 ) -> list[Result]:
     """The latest stands: by `known_at` where both say, and otherwise by arrival."""
     author = msgspec.msgpack.encode([who, without_long_numbers(note)])
-    sealed, now = journal.seal.close(author) if who or note else None, time.time()
+    sealed, now = journal.seal.encrypt(author) if who or note else None, time.time()
     ids = list({label.key: None for label in given})
     standing = {one.key: one for one in _read(connection, journal.among(labels.c.key, ids))}
     places = blocks.positions_of(journal, connection, ids)
@@ -148,7 +148,7 @@ def confusion(
 def author(journal: Journal, connection: sql.Connection, key: int) -> tuple[str, str]:
     """Who gave a label, and their note."""
     sealed = connection.scalar(sql.select(labels.c.sealed).where(labels.c.key == key))
-    who, note = msgspec.msgpack.decode(journal.seal.open(sealed)) if sealed else ("", "")
+    who, note = msgspec.msgpack.decode(journal.seal.decrypt(sealed)) if sealed else ("", "")
     return who, note
 
 

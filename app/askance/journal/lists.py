@@ -39,7 +39,7 @@ class Change(NamedTuple):
 
     def details(self, journal: Journal) -> tuple[str, str, str]:
         """Who made it, the entity's name, and its masked key."""
-        who, entity, shown = msgspec.msgpack.decode(journal.seal.open(self.sealed))
+        who, entity, shown = msgspec.msgpack.decode(journal.seal.decrypt(self.sealed))
         return who, entity, shown
 
     def in_force(self) -> bool:
@@ -58,7 +58,7 @@ def add(
             "kind": int(one.listing),
             "until": one.until,
             "changed_at": now,
-            "sealed": journal.seal.close(msgspec.msgpack.encode([who, one.entity, one.shown])),
+            "sealed": journal.seal.encrypt(msgspec.msgpack.encode([who, one.entity, one.shown])),
         }
         for number, one in enumerate(given, first)
     ]

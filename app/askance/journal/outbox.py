@@ -47,7 +47,7 @@ class Outbox:
 
     def append(self, entries: Entries, *, missed: bool) -> None:
         """It never fails: what cannot be written waits in memory, and beyond that is counted."""
-        sealed = self._seal.close(encoded(*entries))
+        sealed = self._seal.encrypt(encoded(*entries))
         fields = _FIELDS.pack(_MARK, len(sealed), missed)
         frame = fields + _CHECK.pack(crc32(fields)) + sealed
         if not self._held and self._write(frame):
@@ -192,7 +192,7 @@ class Cursor:
                 if start + length > len(content):
                     break
                 if missed or not self._missed_only:
-                    form, rows = decoded(self._seal.open(content[start : start + length]))
+                    form, rows = decoded(self._seal.decrypt(content[start : start + length]))
                     parts.append(Entries(form, [*filter(None, rows)]))
                 else:
                     self._for_others.add(name)

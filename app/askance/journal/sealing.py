@@ -25,11 +25,11 @@ class Seal:
         self._own = self._cipher(self._head)
         self._last = self._head, self._own
 
-    def close(self, content: bytes) -> bytes:
+    def encrypt(self, content: bytes) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         return self._head + nonce + self._own.encrypt(nonce, content, None)
 
-    def open(self, sealed: bytes) -> bytes:
+    def decrypt(self, sealed: bytes) -> bytes:
         head, cipher = self._last
         if sealed[:_HEAD] != head:
             head, cipher = self._last = sealed[:_HEAD], self._cipher(sealed[:_HEAD])

@@ -18,12 +18,12 @@ class Tickets:
 
     def issue(self, purpose: str, value: object) -> str:
         content = msgspec.msgpack.encode([purpose, time.time() + LIFETIME, value])
-        return urlsafe_b64encode(self._seal.close(content)).decode().rstrip("=")
+        return urlsafe_b64encode(self._seal.encrypt(content)).decode().rstrip("=")
 
     def open(self, purpose: str, ticket: str) -> Any:
         """None if it is not ours, has expired, or was issued for another purpose."""
         try:
-            content = self._seal.open(urlsafe_b64decode(ticket + "=="))
+            content = self._seal.decrypt(urlsafe_b64decode(ticket + "=="))
         except (DamagedError, ValueError):
             return None
         issued_for, expires, value = msgspec.msgpack.decode(content)

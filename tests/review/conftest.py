@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-pytest.register_assert_rewrite("service.support", "review.support")
+pytest.register_assert_rewrite("review.support")
 
 import askance  # noqa: E402
 from askance.training.simulation import simulate_payments  # noqa: E402

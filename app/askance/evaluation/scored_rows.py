@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,8 @@ def score_table(scoring: TableScoring, schema: Schema, count: int) -> ScoredTabl
     reasons = {}
     for part, found in scoring.map(partial(_kept, schema)):
         rows = rows or Rows._make(np.empty((count, *one.shape[1:]), one.dtype) for one in part)
-        for whole, values in zip(rows, part, strict=True):
+        columns: tuple[Any, ...] = rows
+        for whole, values in zip(columns, part, strict=True):
             whole[part.positions] = values
         reasons.update({int(part.positions[row]): texts for row, texts in found.items()})
     assert rows

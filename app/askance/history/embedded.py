@@ -63,7 +63,10 @@ _DAMAGE = (
 class EmbeddedStore:
     remote, shortfall = False, 0.0
 
-    def __init__(self, folder: Path, identity: bytes, wait: float | None = None) -> None:
+    def __init__(
+        self, folder: Path, identity: bytes, wait: float | None, *, journaled: bool
+    ) -> None:
+        self._journaled, self._commit, self._synced = journaled, 0, 0
         self._folder, self._identity, self._wait = folder.absolute(), identity, wait or WAIT_SECONDS
         self._data = self._folder / "data.mdb"
         # Whoever writes holds this first, since LMDB's own lock cannot be waited for briefly.
@@ -137,14 +140,20 @@ class EmbeddedStore:
                 self._env.reader_check()
                 await self._sweep(0)
                 await self._sweep(1)
-            async with self._syncing:
-                if sweep:
+            # A sync holds up writers, and the next commit undoes its promise. So a store that the
+            # journal can rebuild is synced only once it has fallen quiet.
+            before, self._commit = self._commit, self._env.info()["last_txnid"]
+            if self._commit != self._synced and (self._commit == before or not self._journaled):
+                async with self._syncing:
+                    self._synced = self._commit
                     await asyncio.to_thread(self._env.sync, True)
 
     async def close(self) -> None:
         async with self._syncing:
-            self._env = None
-            self._held.close()
+            env, self._env = self._env, None
+            with self._held, suppress(lmdb.Error):
+                if env and self._commit and env.info()["last_txnid"] != self._synced:
+                    env.sync(True)  # only the process that maintains it
 
     def _repair(self) -> None:
         traces = os.pread(self._crashes, 2**16, 0)

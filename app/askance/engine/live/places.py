@@ -47,7 +47,8 @@ class Places:
             return SharedStore(self.state, store_identity(schema))
         from askance.history.embedded import EmbeddedStore
 
-        return EmbeddedStore(Path(self.state), store_identity(schema), wait)
+        journaled = bool(self.journal_for(schema))
+        return EmbeddedStore(Path(self.state), store_identity(schema), wait, journaled=journaled)
 
     def outbox_for(self, schema: Schema) -> Path | None:
         """Services that share a working directory but not a store each get their own."""

@@ -20,7 +20,7 @@ from askance.service.telemetry.shared_counters import Counters
 
 BEAT_SECONDS = 0.2
 # Places in `Shared.signs`.
-OUTBOX_BYTES, OUTBOX_AGE, KEEPER_SETTLED = range(3)
+OUTBOX_BYTES, OUTBOX_AGE, KEEPER_SETTLED, JOURNALED_TO = range(4)
 
 
 @dataclass(frozen=True)

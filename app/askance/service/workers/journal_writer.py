@@ -1,5 +1,6 @@
 """The process that moves decisions from the outbox to the journal, and keeps the journal tidy."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -9,9 +10,11 @@ from askance.journal.checking import Checker
 from askance.journal.list_copy import ListCopy
 from askance.service.telemetry.label_counts import LabelCounts
 from askance.service.telemetry.logs import log
-from askance.service.workers.child import Child
+from askance.service.workers.child import JOURNALED_TO, Child
 
-_PASS_SECONDS, _EXPIRY_SECONDS, _CHECK_SECONDS = 0.25, 60, 20
+_PASS_SECONDS, _EXPIRY_SECONDS, _CHECK_SECONDS = 0.5, 60, 20
+# Workers go first, but on a core that they fill this still gets a quarter, which is enough.
+_NICENESS = 5
 
 
 class JournalWriter:
@@ -27,6 +30,7 @@ class JournalWriter:
     def run(self) -> int:
         child, trouble = self._child, ""
         child.beat_in_background()
+        os.nice(_NICENESS)
         while True:
             child.adopt_all()
             last, started = child.stopping, time.monotonic()
@@ -54,11 +58,13 @@ class JournalWriter:
         return ""
 
     def _record(self) -> None:
+        started = time.monotonic()
         for count, run in enumerate(self._cursor.runs()):
             self._counters.add("journal_decisions", amount=writing.record(self._journal, run))
             if count:  # a long backlog must hold up neither its files' deletion nor a block
                 self._release()
                 self._lists.refresh(self._journal)
+        self._child.shared.signs[JOURNALED_TO] = started
         self._release()
 
     def _release(self) -> None:

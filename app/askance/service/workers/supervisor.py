@@ -30,13 +30,20 @@ from askance.service.telemetry.logs import log
 from askance.service.telemetry.metrics import clear_gauges
 from askance.service.telemetry.shared_counters import Counters, shared_array
 from askance.service.workers import child
-from askance.service.workers.child import KEEPER_SETTLED, OUTBOX_AGE, OUTBOX_BYTES, Child, Shared
+from askance.service.workers.child import (
+    JOURNALED_TO,
+    KEEPER_SETTLED,
+    OUTBOX_AGE,
+    OUTBOX_BYTES,
+    Child,
+    Shared,
+)
 from askance.service.workers.history_keeper import HistoryKeeper
 from askance.service.workers.journal_writer import JournalWriter
 from askance.service.workers.start_checks import check_places
 from askance.service.workers.worker import Worker, server_config
 
-_TICK_SECONDS, _SYNC_SECONDS = 0.05, 1.0
+_TICK_SECONDS, _SYNC_SECONDS = 0.05, 0.8
 # One that dies again this soon waits twice as long as the last time, up to the longest pause.
 _SETTLED_SECONDS, _LONGEST_PAUSE = 1.0, 10.0
 
@@ -90,7 +97,7 @@ class _Supervisor:
             settings.places.journal_for(schema),
             [Counters() for _ in range(count + 3)],
             shared_array(count + 2, np.float64),
-            shared_array(3, np.float64),
+            shared_array(4, np.float64),
             Outage(shared_array(2, np.float64)),
             DriftWindow(),
         )
@@ -133,7 +140,7 @@ class _Supervisor:
         clean = self._stop(self._workers, grace)
         for helper in self._helpers:
             self._stop([helper], limits.DRAIN_SECONDS / 2)
-        self._synced_at = 0.0
+        self._synced_at = self.shared.signs[JOURNALED_TO] = 0.0
         self._watch_outbox()
         if self.shared.signs[OUTBOX_BYTES]:
             log.warning(
@@ -217,11 +224,14 @@ class _Supervisor:
         return clean
 
     def _watch_outbox(self) -> None:
-        if not self.shared.outbox or time.monotonic() < self._synced_at + _SYNC_SECONDS:
+        if not self.shared.outbox or time.monotonic() < self._synced_at + _SYNC_SECONDS / 4:
             return
         self._synced_at, sizes = time.monotonic(), outbox.file_sizes(self.shared.outbox)
-        outbox.sync([path for path, size in sizes.items() if size != self._synced.get(path)])
-        self._synced, signs = sizes, self.shared.signs
+        signs = self.shared.signs
+        # The journal's commits are synced, and a sync here would hold up the workers' next append.
+        if signs[JOURNALED_TO] < time.monotonic() - _SYNC_SECONDS:
+            outbox.sync([path for path, size in sizes.items() if size != self._synced.get(path)])
+            self._synced = sizes
         signs[OUTBOX_BYTES], signs[OUTBOX_AGE] = sum(sizes.values()), outbox.age(sizes)
         self._counters.set("outbox_bytes", to=signs[OUTBOX_BYTES])
         self._counters.set("outbox_age_seconds", to=signs[OUTBOX_AGE])

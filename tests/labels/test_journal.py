@@ -62,6 +62,15 @@ def test_what_a_journal_cannot_give_is_refused(service, options, complaint):
         askance.train(journal=service.folder / "state", **options)
 
 
+def test_labels_that_wait_in_the_journal_join_the_files(service, past, told):
+    older = past.tail(3000)
+    frauds = older.filter("fraud").select("id", label=True)
+    post(service, "/v1/labels", as_json(frauds))
+    joined = askance.train(older.drop("fraud"), journal=service.folder / "state", vote=2)
+    post(service, "/v1/labels", as_json(frauds.with_columns(label=None)))
+    assert joined.provenance.frauds == len(told) + len(frauds) > len(told)
+
+
 def test_an_erased_entity_does_not_return_from_a_file(service, past):
     post(service, "/v1/entities/forget", {"entity": "card", "key": "c7"})
     joined = askance.train(past, journal=service.folder / "state", vote=2)

@@ -77,8 +77,8 @@ def join_waiting(
 ) -> None:
     """Give labels that came before their payments the positions that those have just taken.
     The payments that came `again` may have been labelled when they were only backfilled."""
-    waiting = labels.c.position.is_(None)
-    few = connection.scalars(sql.select(labels.c.key).where(waiting).limit(len(placed))).all()
+    unplaced = labels.c.position.is_(None)
+    few = connection.scalars(sql.select(labels.c.key).where(unplaced).limit(len(placed))).all()
     # Whichever of the two sets is the smaller is looked up in the other.
     ids = [key for key in few if key in placed] if len(few) < len(placed) else list(placed)
     found = _read(connection, journal.among(labels.c.key, ids + again)) if ids or again else []
@@ -96,6 +96,11 @@ def at(journal: Journal, connection: sql.Connection, positions: Iterable[int]) -
     """By position."""
     found = _read(connection, journal.among(labels.c.position, positions))
     return {label.position or 0: label for label in found}
+
+
+def waiting(connection: sql.Connection) -> list[Label]:
+    """Those that stand, and whose payments are not in the journal."""
+    return _read(connection, labels.c.position.is_(None) & labels.c.fraud.is_not(None))
 
 
 def between(connection: sql.Connection, first: int, last: int) -> dict[int, Label]:

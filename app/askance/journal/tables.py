@@ -22,7 +22,7 @@ REVISION, VERSION_TABLE = "0001", "askance_version"
 BLOCK_ROWS = 128
 # Keys are hashes, so one index over them all would have each insert dirty a page of its own.
 # Each run of this many blocks has its own part of the index, small enough to stay in the cache.
-SEGMENT_BLOCKS = 256
+SEGMENT_BLOCKS = 512
 
 # SQLite stores rows in order of a primary key only if its type is spelled INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")

@@ -19,9 +19,10 @@ from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema
 from askance.features.secret import key_for_training, key_id
 from askance.journal.database import Journal
+from askance.journal.labels import Label, waiting
 from askance.journal.lists import erasures
 from askance.journal.payments import Payments, latest_schema, read_payments
-from askance.kernels.arrays import Array
+from askance.kernels.arrays import Array, Floats
 from askance.model.pipeline import ColumnRole
 from askance.tables.table import Table
 from askance.training.decoding import Decoded, decode_table, one_id_for_each_payment
@@ -53,6 +54,7 @@ def read_journal(
         payments = read_payments(journal, schema)
         with journal.reading() as connection:
             erased = np.array(list(erasures(connection)), np.uint64)
+            unplaced = waiting(connection)
     rows, keys = _decoded(payments, options), RetryKeys(schema, key)
     notes = [f"The journal held {len(rows.ids):,} payments and {len(rows.labels.rows):,} labels."]
 
@@ -67,6 +69,10 @@ def read_journal(
         decoder.require_columns()
         older = decode_table(table, schema, decoder, label, progress, hashing)
         older = older._replace(ids=one_id_for_each_payment(table, schema, older.batch, older.ids))
+        told = _waiting_for(older.ids, unplaced, options)
+        older = older._replace(labels=Verdicts.join(older.labels, told))
+        if len(told.rows):
+            notes.append(f"{len(told.rows):,} more of its labels are of payments in the files.")
         gone = np.isin(older.batch.tokens, erased).sum(axis=1) > 0
         rows = older.only(~gone).then(rows)
         notes += table.notes
@@ -83,13 +89,25 @@ def read_journal(
 
 
 def _decoded(payments: Payments, options: TrainOptions) -> Decoded:
-    """A label without a time of its own was known when it came, unless a delay is given."""
-    known_at = payments.known_at
-    if options.delay is None:
-        known_at = np.where(np.isnan(known_at), payments.received_at, known_at)
+    known_at = _known_at(payments.known_at, payments.received_at, options)
     labels = Verdicts(np.arange(len(known_at)), payments.labels, known_at)
     labels = labels.take(~np.isnan(payments.labels))
     return Decoded(payments.batch, payments.keys.view(np.uint64), labels, payments.declined)
+
+
+def _waiting_for(ids: Array, labels: list[Label], options: TrainOptions) -> Verdicts:
+    """Chargebacks that the service was told of, on payments from before it."""
+    by_key, keys = {label.key: label for label in labels}, ids.view(np.int64)
+    rows = np.flatnonzero(np.isin(keys, np.array([*by_key], np.int64)))
+    found = [by_key[key] for key in keys[rows].tolist()]
+    columns = np.array([(one.fraud, one.known_at, one.received_at) for one in found], float)
+    frauds, known_at, received_at = columns.reshape(-1, 3).T
+    return Verdicts(rows, frauds, _known_at(known_at, received_at, options))
+
+
+def _known_at(given: Floats, received_at: Floats, options: TrainOptions) -> Floats:
+    """A label without a time of its own was known when it came, unless a delay is given."""
+    return np.where(np.isnan(given), received_at, given) if options.delay is None else given
 
 
 def _chosen_fields(schema: Schema, options: TrainOptions) -> Schema:

@@ -162,8 +162,9 @@ def test_a_killed_backup_does_not_pin_the_stores_pages(victim):
 def test_a_crash_has_the_store_examined_and_a_sound_one_kept(victim, model):
     sent, before = payment(), set_aside(victim)
     score(victim, sent)
+    earlier = len(logged(victim, "crashed"))  # damage in other tests can crash this server too
     os.kill(victim.workers()[0], signal.SIGABRT)
-    assert "Aborted" in until(lambda: logged(victim, "crashed"))[0]["trace"]
+    assert "Aborted" in until(lambda: logged(victim, "crashed")[earlier:])[0]["trace"]
     require_working(victim, model)
     assert (set_aside(victim), victim.entered(model, sent)) == (before, 1)
 

@@ -3,13 +3,17 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from typing_extensions import TypeAliasType
 
 import askance
 from askance import AskanceError
+from askance.model import file
 
 
 @pytest.fixture
@@ -107,3 +111,16 @@ write_table(frames(), pathlib.Path("{name}"))
 """
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
     assert not list(tmp_path.iterdir())
+
+
+def test_arrays_are_read_where_numpy_makes_their_type_an_alias():
+    """As it does from 2.5, which pip picks on Python 3.12 and later."""
+    scalar = TypeVar("scalar")
+    alias = TypeAliasType("NDArray", np.ndarray[Any, np.dtype[scalar]], type_params=(scalar,))
+
+    @dataclass
+    class Stored:
+        centre: alias[np.float64]
+
+    payload = file.payload_of(Stored(np.array([1.5, 2.5])))
+    assert file.decode(memoryview(payload), Stored, "it").centre.tolist() == [1.5, 2.5]

@@ -143,6 +143,8 @@ def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
 
 def _decode(tree: Any, kind: Any, arrays: dict[str, Array]) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
+    if hasattr(origin, "__value__"):  # from NumPy 2.5, NDArray is made by a `type` statement
+        origin = get_origin(origin.__value__)
     if origin is UnionType:
         return None if tree is None else _decode(tree, arguments[0], arrays)
     if origin is np.ndarray:

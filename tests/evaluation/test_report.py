@@ -9,7 +9,7 @@ import askance
 from askance import AskanceError
 from askance.cli.evaluation import run
 from askance.evaluation.charts import distribution, precision_recall
-from askance.evaluation.top_rows import masked
+from askance.features.masking import masked
 
 HOSTILE = '<script>alert("{{ 7 }}")</script>[/bold]:smile:'
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from askance.evaluation.figures import Money, Savings
 from askance.evaluation.scored_rows import Rows
-from askance.evaluation.top_rows import masked, texts_at
+from askance.evaluation.top_rows import texts_at
 from askance.evaluation.truth import Truth
+from askance.features.masking import masked
 from askance.features.schema import Schema
 from askance.kernels.arrays import Bools, Floats
 from askance.tables.table import Table

@@ -8,6 +8,7 @@ import numpy as np
 
 from askance.evaluation.period import time_text
 from askance.evaluation.scored_rows import ScoredTable
+from askance.features.masking import masked
 from askance.features.schema import Schema
 from askance.kernels.arrays import Bools, Floats, Ints
 from askance.tables.cells import as_text
@@ -57,11 +58,6 @@ def top_rows(
         )
         for row, position in zip(chosen.tolist(), positions.tolist(), strict=True)
     ]
-
-
-def masked(key: str) -> str:
-    """The last third of a key, and never more than four characters."""
-    return "••" + key[len(key) - min(len(key) // 3, 4) :]
 
 
 def texts_at(

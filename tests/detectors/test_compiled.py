@@ -100,3 +100,11 @@ def test_threads_share_a_detector(name):
         with ThreadPoolExecutor(4) as pool:
             together = list(pool.map(method, batches))
         np.testing.assert_array_equal(together, [method(batch) for batch in batches])
+
+
+def test_a_cached_kernel_loads_without_the_compiler(copy, tmp_path):
+    program = "import sys, askance.by_name as k; k.answer(); print('scipy.linalg' in sys.modules)"
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(copy.parent)}
+    command = [sys.executable, "-B", "-c", program]
+    loaded = [subprocess.check_output(command, env=environment).strip() for _ in range(2)]
+    assert loaded == [b"True", b"False"]

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,10 +45,32 @@ def _cached(function: Function, **flags: bool) -> Function:
     # numba reads this setting once, when it wraps the function.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        wrap = numba.njit(cache=bool(folder), nogil=True, **_FLAGS, **flags)
-        return cast(Function, wrap(function))
+        compiled = numba.njit(cache=bool(folder), nogil=True, **_FLAGS, **flags)(function)
+        if folder:
+            compiled._cache = _Cache(function)
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = previous
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Before numba loads a kernel it imports all that it could compile, and SciPy's linear algebra:
+    a quarter of a command's start-up. Machine code needs only the runtime, unless it hashes text.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return super().load_overload(signature, _RuntimeOnly(context))
+
+
+class _RuntimeOnly:
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        rtsys.initialize(self._context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
 
 @cache
@@ -58,9 +82,9 @@ def _cache_folder(source: Path) -> str:
     sources = [source]
     digest = hashlib.sha256()
     for path in sources:
-        text = path.read_text(encoding="utf-8")
-        digest.update(text.encode())
-        sources += [imported for imported in _imports(text) if imported not in sources]
+        text, imports = _read(path)
+        digest.update(text)
+        sources += [imported for imported in imports if imported not in sources]
     try:
         root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         folder = Path(root, "askance", f"{source.stem}-{digest.hexdigest()[:16]}")
@@ -71,13 +95,14 @@ def _cache_folder(source: Path) -> str:
     return str(folder)
 
 
-def _imports(text: str) -> list[Path]:
-    """The files of this package that a source imports at its top level, whole or by name."""
-    files = []
+@cache
+def _read(source: Path) -> tuple[bytes, list[Path]]:
+    """Its text, and the package's files that it imports at its top level, whole or by name."""
+    text, files = source.read_text(encoding="utf-8"), []
     for module, names in _OWN_IMPORT.findall(text):
         path = _PACKAGE.joinpath(*module.split("."))
         if path.is_dir():
             files += [path / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
         else:
             files.append(path.with_suffix(".py"))
-    return [file for file in files if file.exists()]
+    return text.encode(), [file for file in files if file.exists()]

@@ -13,21 +13,23 @@ from askance.kernels.arrays import Array, Floats, Ints, require_shape
 from askance.kernels.compiled import kernel, step
 from askance.kernels.simd import (
     bits_not_above,
+    choose,
     count_bits,
     highest,
     load,
+    load_some,
     lowest,
     lowest_bit,
     maximum,
     minimum,
     multiply_add,
     splat,
-    store,
+    store_some,
     total,
 )
 
 # References are scanned in groups of four float32 vectors.
-_GROUP = 64
+_GROUP, _LAST_BIT = 64, -(2**63)
 # Bounds the memory that lists of neighbours take.
 _ROWS_AT_ONCE = 2048
 
@@ -77,7 +79,8 @@ class NeighbourDetector(Detector):
         filler = -len(scaled) % _GROUP
         weights = np.pad(-2 * scaled.T, ((0, 0), (0, filler)))
         norms = np.pad(shrink * (scaled**2).sum(axis=1), (0, filler), constant_values=np.inf)
-        return padded(self.references), centre, to_panels(weights, norms, np.float32), scale, shrink
+        panels = to_panels(weights, norms, np.float32)
+        return padded(self.references), padded(centre), panels, scale, shrink
 
 
 @kernel
@@ -92,42 +95,49 @@ def _search(
     scale: float,
     shrink: float,
 ) -> None:
-    features, k = rows.shape[1], distances.shape[1]
-    tile = min(TILE, len(rows))
+    features, k, tile = rows.shape[1], distances.shape[1], min(TILE, len(rows))
     scaled = np.empty((tile, features), np.float32)
     bounds = np.empty((tile, len(panels) * panels.shape[2]), np.float32)
-    point, squares = np.zeros(references.shape[1]), np.zeros(references.shape[1])
-    candidates, exact = np.empty(bounds.shape[1], np.int64), np.empty(bounds.shape[1])
+    candidates, exact = np.empty(bounds.shape[1] + _GROUP, np.int64), np.empty(bounds.shape[1] + 8)
+    norms, limits = np.empty(tile), np.empty(tile)
     for first in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - first)
         for lane in range(count):
-            for feature in range(features):
-                scaled[lane, feature] = (rows[first + lane, feature] - centre[feature]) * scale
+            norms[lane] = _centred(rows[first + lane], centre, scale, scaled[lane])
         affine(scaled, count, panels, bounds, DENSE)
+        # A loop of its own, so that the processor overlaps the rows' bisections.
         for lane in range(count):
-            row = first + lane
-            norm = 0.0
-            for feature in range(features):
-                point[feature] = rows[row, feature]
-                norm += np.float64(scaled[lane, feature]) ** 2
             limit = np.inf
-            if norm < 1e30:  # else float32 may have overflowed, and every reference is measured
+            if norms[lane] < 1e30:  # else float32 may have overflowed, and all are measured
                 limit = _limit_holding(bounds[lane], k)
-                limit += (1 - shrink) * 8 * (norm + abs(limit))
+            limits[lane] = limit + (1 - shrink) * 8 * (norms[lane] + abs(limit))
+        for lane in range(count):
+            row, limit = first + lane, limits[lane]
             while True:
                 found = _within(bounds[lane], limit, len(references), candidates)
-                _measure(point, references, candidates, found, exact)
+                _measure(rows[row], references, candidates, found, exact)
                 _keep_nearest(exact, candidates, found, distances[row], indices[row])
-                needed = distances[row, k - 1] * scale * scale - shrink * norm + 1e-30
+                needed = distances[row, k - 1] * scale * scale - shrink * norms[lane] + 1e-30
                 if needed <= limit or limit == np.inf:
                     break
                 limit = needed
-            for rank in range(k):
-                distances[row, rank] = np.sqrt(distances[row, rank])
             if len(evidence):
-                _squared_gaps(point, references, indices[row], squares)
-                for feature in range(features):
-                    evidence[row, feature] = squares[feature]
+                _squared_gaps(rows[row], references, indices[row], evidence[row])
+    flat = distances.reshape(distances.size)
+    for at in range(len(flat)):
+        flat[at] = np.sqrt(flat[at])
+
+
+@step
+def _centred(point: Floats, centre: Floats, scale: float, scaled: Array) -> float:
+    """Fills `scaled`, and returns its squared norm."""
+    for feature in range(len(point)):
+        scaled[feature] = (point[feature] - centre[feature]) * scale
+    squares = splat(0.0)
+    for at in range(0, len(point), 8):
+        gap = (load_some(point, at, len(point) - at) - load(centre, at)) * splat(scale)
+        squares = multiply_add(gap, gap, squares)
+    return float(total(squares))
 
 
 @step
@@ -144,8 +154,7 @@ def _limit_holding(bounds: Array, k: int) -> float:
     for _ in range(7):
         limit = (low + high) * np.float32(0.5)
         enough = count_bits(_group_bits(a, b, c, d, limit)) >= k
-        high = limit if enough else high
-        low = low if enough else limit
+        low, high = choose(enough, low, limit), choose(enough, limit, high)
     return float(high)
 
 
@@ -162,10 +171,18 @@ def _within(bounds: Array, limit: float, references: int, candidates: Ints) -> i
     for at in range(0, len(bounds), _GROUP):
         a, b = load(bounds, at), load(bounds, at + 16)
         bits = _group_bits(a, b, load(bounds, at + 32), load(bounds, at + 48), limit)
-        while bits:
-            candidates[found] = at + lowest_bit(bits)
-            found += candidates[found] < references
-            bits &= bits - 1
+        if references - at < _GROUP:
+            bits &= (1 << references - at) - 1
+        end = found + count_bits(bits)
+        # Four at a time, wanted or not: a loop of uneven length is mispredicted at every end.
+        while True:
+            for ahead in range(4):
+                candidates[np.uint64(found + ahead)] = at + lowest_bit(bits | _LAST_BIT)
+                bits &= bits - 1
+            found += 4
+            if not bits:
+                break
+        found = end
     return found
 
 
@@ -174,17 +191,26 @@ def _measure(
     point: Floats, references: Floats, candidates: Ints, found: int, exact: Floats
 ) -> None:
     for index in range(found):
-        squares = splat(0.0)
+        squares, start = splat(0.0), candidates[index] * references.shape[1]
         for at in range(0, len(point), 8):
-            gap = load(point, at) - load(references, candidates[index] * len(point) + at)
+            gap = load_some(point, at, len(point) - at) - load(references, start + at)
             squares = multiply_add(gap, gap, squares)
         exact[index] = total(squares)
 
 
 @step
 def _keep_nearest(exact: Floats, candidates: Ints, found: int, nearest: Floats, at: Ints) -> None:
-    """Insertion sort into k places. Ties go to the earlier reference."""
+    """Sort into k places. Ties go to the earlier reference."""
     k = len(nearest)
+    if k <= found <= 8:  # each one's rank is the count of those before it, with no branches
+        values, all_found = load(exact, 0), (1 << found) - 1
+        for index in range(found):
+            own = splat(exact[index])
+            nearer = ~bits_not_above(own, values) | bits_not_above(values, own) & (1 << index) - 1
+            rank = count_bits(nearer & all_found)
+            if rank < k:
+                nearest[rank], at[rank] = exact[index], candidates[index]
+        return
     for rank in range(k):
         nearest[rank] = np.inf
     for index in range(found):
@@ -199,8 +225,8 @@ def _keep_nearest(exact: Floats, candidates: Ints, found: int, nearest: Floats, 
 @step
 def _squared_gaps(point: Floats, references: Floats, nearest: Ints, squares: Floats) -> None:
     for at in range(0, len(point), 8):
-        summed = splat(0.0)
+        values, summed = load_some(point, at, len(point) - at), splat(0.0)
         for reference in nearest:
-            gap = load(point, at) - load(references, reference * len(point) + at)
+            gap = values - load(references, reference * references.shape[1] + at)
             summed = multiply_add(gap, gap, summed)
-        store(squares, at, summed)
+        store_some(squares, at, len(point) - at, summed)

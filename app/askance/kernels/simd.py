@@ -180,6 +180,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def choose(_: Any, condition: Any, if_so: Any, if_not: Any) -> Any:
+    """A choice that no processor could guess. LLVM would turn a plain one into a branch."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    kind = types.unliteral(if_so)
+    return kind(types.boolean, kind, kind), build
+
+
+@intrinsic
 def replace_where_above(_: Any, current: Any, old: Any, new: Any, values: Any, limit: Any) -> Any:
     """Signed integer lanes: `new` where `current == old` and `values > limit`, else `current`."""
 
@@ -214,12 +227,12 @@ def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:
 def _overload(symbol: Any, operation: Callable[[Any, Any, Any], Any]) -> None:
     implementation = _lanewise(operation)
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
+    def pick(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
         if isinstance(left, Vector):
             return lambda left, right: implementation(left, right)
         return None
 
-    overload(symbol)(choose)
+    overload(symbol)(pick)
 
 
 def _folding(operation: Callable[[Any, Any, Any], Any]) -> Any:

@@ -1,5 +1,7 @@
 """`askance score`."""
 
+import ctypes
+import platform
 import signal
 import sys
 from collections import Counter
@@ -18,6 +20,8 @@ from askance.policy.rules import load_policy
 from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
 from askance.tables.write import check_output, write_table
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # of malloc.h
 
 
 def run(
@@ -54,6 +58,7 @@ def run(
             )
         _sum_up(counts, bool(policy), "them", out)
         return
+    _reuse_freed_memory()
     check_output(out)
     require_separate(out, [*data, *filter(None, [labels])])
     model = load(model_path).with_flag_rate(flag_rate)
@@ -82,6 +87,14 @@ def run(
     for text in table.notes:
         note(text)
     _sum_up(counts, bool(policy), kept, out)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would hand each large array back to the system, which clears fresh pages for the next:
+    up to a quarter of a run. One heap that never shrinks stays as large as the most in use."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _sum_up(counts: Counter[str], policy: bool, kept: str, out: Path) -> None:

@@ -1,15 +1,13 @@
 """Deciding every row of a table, in bounded memory where its rows are in time order."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from askance.engine.engine import Engine
+from askance.engine.overlap import ahead, on_all_cores, twice
 from askance.engine.repeated_ids import repeated_among
 from askance.engine.row_labels import RowLabels, Verdicts
 from askance.engine.table_replay import TableReplay, in_time_order
@@ -116,7 +114,7 @@ class TableScoring:
         # Chunks wait for their results, so they must not be much larger than what is decoded.
         if not self.ordered or 2 * len(self._decoder.columns) < len(table.columns):
             return self.map(work), table.chunks()
-        scored, shown = _twice(table.chunks(None, self._run_rows))
+        scored, shown = twice(table.chunks(None, self._run_rows))
         return self.map(work, scored), shown
 
     def map(
@@ -128,16 +126,9 @@ class TableScoring:
         def decide(piece: Piece) -> Result:
             return work(piece, piece.decide(self._engine))
 
-        threads = min(os.cpu_count() or 1, 8)
-        with ThreadPoolExecutor(threads) as pool:
-            waiting: deque[Future[Result]] = deque()
-            for piece in self._pieces(chunks):
-                for part in piece.split(self._model):
-                    waiting.append(pool.submit(decide, part))
-                    if len(waiting) > 12 * threads:
-                        yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+        pieces = ahead(self._pieces(chunks))
+        parts = (part for piece in pieces for part in piece.split(self._model))
+        return on_all_cores(decide, parts)
 
     def _survey(self) -> Iterator[Array]:
         """A first pass, over times and ids alone. It yields the ids."""
@@ -168,25 +159,8 @@ class TableScoring:
             for chunk in chunks
         )
         arranged = _merged(runs, rows // 2) if self.ordered else _sorted(runs, rows)
-        for positions, batch, ids in arranged:
+        for positions, batch, ids in ahead(arranged):
             yield Piece(positions, batch, replay.observe(batch, ids, positions))
-
-
-def _twice(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], Iterator[Chunk]]:
-    """`itertools.tee` would hold on to dozens that both have passed."""
-
-    def reader(own: deque[Chunk], other: deque[Chunk]) -> Iterator[Chunk]:
-        while True:
-            if own:
-                yield own.popleft()
-            elif (chunk := next(chunks, None)) is None:
-                return
-            else:
-                other.append(chunk)
-                yield chunk
-
-    queues = deque[Chunk](), deque[Chunk]()
-    return reader(*queues), reader(*queues[::-1])
 
 
 def _merged(runs: Iterator[_Run], least: int) -> Iterator[_Run]:

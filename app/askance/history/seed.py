@@ -88,20 +88,29 @@ class Replay:
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
         """Apply these events in order, and return the facts that each (wanted) one saw."""
-        rows = len(events.times)
+        rows = size = len(events.times)
+        advance = Advance(events, self._entities)
+        while len(advance.keys) > _RECORDS_AT_ONCE and size > 1:
+            size = (size + 1) // 2
+            advance = Advance(events.take(slice(size)), self._entities)
+        if size == rows:
+            return self._apply(advance, wanted)
         facts = np.empty((rows if wanted is None else wanted.sum(), self._entities), FACTS)
-        told, size = 0, _RECORDS_AT_ONCE // max(self._entities, 1)
+        told = 0
         for start in range(0, rows, size):
             part = slice(start, start + size)
-            advance = Advance(events.take(part), self._entities)
-            stored = self._seed.beneath(advance.keys, list(map(self.records.get, advance.keys)))
-            seen, records = advance.apply(stored, None if wanted is None else wanted[part])
+            seen = Replay.observe(self, events.take(part), None if wanted is None else wanted[part])
             # As bytes, since NumPy copies a structure field by field.
             facts.view(np.uint8)[told : told + len(seen)] = seen.view(np.uint8)
             told += len(seen)
-            for key, record in zip(advance.keys, records, strict=True):
-                if record is not None:
-                    self.records[key] = record
+        return facts
+
+    def _apply(self, advance: Advance, wanted: Bools | None) -> Array:
+        stored = self._seed.beneath(advance.keys, list(map(self.records.get, advance.keys)))
+        facts, records = advance.apply(stored, wanted)
+        for key, record in zip(advance.keys, records, strict=True):
+            if record is not None:
+                self.records[key] = record
         return facts
 
 
@@ -126,6 +135,9 @@ class Sequel(Replay):
         self._overlapping |= bool((events.times[old] < self._until).any())
         old &= self._overlapping
         times = np.where(old, np.nan, events.times)  # which keeps them out
-        facts = super().observe(events._replace(times=times))
-        facts[old] = self._afresh.observe(events.take(old))
-        return facts if wanted is None else facts[wanted]
+        facts = super().observe(events._replace(times=times), wanted)
+        if wanted is None:
+            facts[old] = self._afresh.observe(events.take(old))
+        else:
+            facts[old[wanted]] = self._afresh.observe(events.take(old), wanted[old])
+        return facts

@@ -7,6 +7,7 @@ import polars as pl
 
 from askance.errors import AskanceError
 from askance.features.batch import Batch, blurred
+from askance.features.exported import hash_column, token_written
 from askance.features.schema import Field, Schema
 from askance.features.tokens import JOINER, NOBODY, Tokeniser, tokenisers
 from askance.kernels.arrays import Array, Floats
@@ -21,8 +22,17 @@ class TableDecoder:
         self._schema, self._table = schema, table
         self._tokenisers = tokenisers(schema, key)
         self._found = {name: found for name in schema.columns if (found := table.find(name))}
+        self._key_columns = [field.columns for field in schema.hashed]
+        for at, field in enumerate(schema.entities):
+            if column := hash_column(table, field.name):
+                self._found[column], self._key_columns[at] = column, (column,)
+                self._tokenisers[at] = token_written
         self.columns = list(self._found.values())
-        self.absent = [field for field in schema.fields if not self._has(field.columns)]
+        self.absent = [
+            field
+            for field in schema.fields
+            if not self._has(field.columns) and not hash_column(table, field.name)
+        ]
         remembered = schema.fields[0].spelling
         self.currency = remembered.currency if remembered else None  # of amounts' signs so far
         self._whose = "the training data" if self.currency else "earlier rows"
@@ -69,7 +79,7 @@ class TableDecoder:
 
     def key_texts(self, chunk: Chunk) -> list[pl.Series]:
         """The text behind the tokens of each hashed field, or null where it is missing."""
-        return [self._keys(chunk, field.columns) for field in self._schema.hashed]
+        return [self._keys(chunk, columns) for columns in self._key_columns]
 
     def require_columns(self) -> None:
         """Refuse a table that is not the kind this model scores."""

@@ -36,7 +36,9 @@ def with_logistic(blend: Blend, rows: Scored, fraud: Bools, flag_rate: float) ->
     rows, fraud = rows.take(chosen), fraud[chosen]
     inputs = np.column_stack([rows.scaled, np.log1p(rows.blended(blend))])
     freedom = np.append(np.ones(inputs.shape[1] - 1), _BLEND_FREEDOM)
-    fitted = LogisticRegression(C=_STRENGTH, solver="newton-cholesky").fit(inputs * freedom, fraud)
+    # Light rows in place of a heavy penalty, whose option differs between scikit-learn's releases.
+    light = np.full(len(fraud), _STRENGTH)
+    fitted = LogisticRegression(solver="newton-cholesky").fit(inputs * freedom, fraud, light)
     weights = fitted.coef_[0] * freedom
     tail = fit_tail(inputs[~fraud] @ weights)
     return replace(blend, logistic=Logistic(weights, tail, -float(np.log(flag_rate / 2))))

@@ -1,5 +1,7 @@
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -8,7 +10,7 @@ import pytest
 from askance import Client, train
 from consoles import Console
 from review.support import hidden, text_of
-from servers import StartError
+from servers import StartError, until
 from service.support import payment, post, recorded, score_batch, serving, unique
 
 
@@ -177,6 +179,18 @@ def test_it_does_not_start_unguarded_or_on_a_mistyped_journal(tmp_path, model):
     ):
         with pytest.raises(StartError, match=complaint):
             Console(tmp_path, path, str(tmp_path / "none.sqlite"), environment).__enter__()
+
+
+def test_started_before_the_service_it_waits_for_the_journal(tmp_path, model):
+    model.save(path := tmp_path / "model.askance")
+    state = {"ASKANCE_STATE": str(tmp_path / "state")}
+    with ThreadPoolExecutor() as pool, closing(Console(tmp_path, path, "", state)) as console:
+        starting = pool.submit(console.start)
+        until(lambda: any("Waiting for" in log.read_text() for log in tmp_path.glob("*.log")), 120)
+        assert not (tmp_path / "state").exists()
+        with serving(tmp_path, model):
+            starting.result()
+            assert console.http.get("/").status_code == 200
 
 
 @pytest.mark.parametrize("priced", [False, True])

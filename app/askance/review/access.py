@@ -1,6 +1,8 @@
 """Who may use the console, and from which pages."""
 
 import secrets
+import time
+from collections import deque
 from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -14,6 +16,7 @@ from askance.service.routes.access import is_among, name_of, names_loopback
 COOKIE = "askance_session"
 LONGEST_NOTE, LONGEST_NAME = 1000, 40
 _LARGEST_FORM = 16 * 1024
+_MOST_WRONG_KEYS, _WRONG_KEY_SECONDS = 10, 300
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -35,6 +38,7 @@ class Access:
     def __init__(self, admin_keys: tuple[bytes, ...], tickets: Tickets) -> None:
         self.needs_key, self._keys, self._tickets = bool(admin_keys), admin_keys, tickets
         self._signed_out = set[str]()
+        self._wrong_keys = deque[tuple[str, float]](maxlen=10_000)  # from where, and when
 
     def reviewer(self, request: Request) -> Reviewer | None:
         host = request.headers.get("host", "")
@@ -52,8 +56,14 @@ class Access:
 
     def sign_in(self, request: Request, key: str, name: str) -> str | None:
         """The cookie, which lasts only while its key is among the admin keys."""
-        given = key.strip().encode()
+        given, now = key.strip().encode(), time.monotonic()
+        address = request.client.host if request.client else ""
+        recent = [who for who, when in self._wrong_keys if when > now - _WRONG_KEY_SECONDS]
+        if recent.count(address) >= _MOST_WRONG_KEYS:
+            wait = {"Retry-After": str(_WRONG_KEY_SECONDS)}
+            raise HTTPException(429, "Too many wrong keys. Try again in five minutes.", wait)
         if not is_among(given, self._keys):
+            self._wrong_keys.append((address, now))
             return None
         name = without_long_numbers(" ".join(name.split()))[:LONGEST_NAME]
         who = f"{name} ({name_of(given)})" if name else name_of(given)

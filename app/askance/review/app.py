@@ -63,7 +63,8 @@ def sign_in_page(visit: Anyone) -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(visit: Anyone, form: Form) -> Response:
+async def sign_in(visit: Anyone, form: Form) -> Response:
+    """On the event loop, so that attempts are counted one at a time."""
     request = visit.request
     session = visit.console.access.sign_in(request, form.get("key", ""), form.get("name", ""))
     if not session:

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,7 +45,11 @@ class ConsoleSettings:
 def serve_console(model: Pipeline, settings: ConsoleSettings, listener: socket.socket) -> None:
     """Until SIGTERM or SIGINT."""
     logs.configure()
-    journal = open_journal(model, settings.places, existing=True)
+    journal = open_journal(model, settings.places, existing=bool(settings.places.journal))
+    if not journal.exists():  # `serve` makes it, perhaps after a minute of compiling
+        log.info("Waiting for serve to start", extra={"journal": journal.where})
+        while not journal.exists():
+            time.sleep(0.2)
     console = Console(model, journal, settings.admin_keys)
     config = uvicorn.Config(
         application(console),

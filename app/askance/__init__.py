@@ -1,4 +1,4 @@
-"""Askance: real-time anomaly scoring for payments."""
+"""Askance: real-time fraud scoring for payments."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

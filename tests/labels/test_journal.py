@@ -8,7 +8,8 @@ import pytest
 
 import askance
 from askance.model.description import describe
-from service.support import as_json, drained, post, score_batch, serving
+from servers import Postgresql
+from service.support import as_json, drained, needs, post, score_batch, serving
 
 DECLINED_FROM = 100
 
@@ -44,6 +45,23 @@ def test_the_journal_alone_is_enough_to_retrain(service, model, future, told, tm
     declined = future.filter(pl.col("amount") > DECLINED_FROM).join(told, on="id", how="anti")
     assert f"{len(declined)} payments were declined" in " ".join(retrained.provenance.notes)
     assert retrained.population.rows <= len(future) - len(told) - len(declined)
+
+
+def test_postgresql_gives_the_model_that_sqlite_does(tmp_path, model, future, told):
+    needs("postgres")
+    rows, scores = future.head(1500), []
+    with Postgresql(tmp_path) as database:
+        for at, journal in enumerate([database.new_database(), tmp_path / "journal.sqlite"]):
+            with serving(tmp_path / str(at), model, journal=journal) as server:
+                score_batch(server, as_json(rows))
+                drained(server)
+                post(server, "/v1/labels", as_json(told))
+            until = str(rows["time"][1000])
+            retrained = askance.train(journal=journal, until=until, detectors="iforest")
+            assert retrained.provenance.frauds == rows.head(1000)["fraud"].sum() > 0
+            assert "hun/ter" not in retrained.provenance.options
+            scores.append(retrained.score(future.tail(200))["score"].to_list())
+    assert scores[0] == scores[1]
 
 
 def test_files_join_the_journal_and_count_once(service, past, future, disputes, roles):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 from datetime import timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import average_precision_score
 import askance
 from askance.model.description import describe
 from askance.training.choice import DETECTORS, TREES, Trial
+from askance.training.config import inferred_toml
 from askance.training.examples import Examples, later_folds
 from askance.training.odds import fit_odds
 
@@ -184,3 +186,16 @@ def test_rows_sorted_by_label_are_not_taken_to_be_in_time_order(descending):
     rows = rows.with_columns(fraud=(pl.col("a").abs() < 0.2) & (pl.col("b").abs() < 0.4))
     model = askance.train(rows.sort("fraud", descending=descending), label="fraud", detectors="gmm")
     assert precision(model.score(rows)) > 0.8
+
+
+def test_until_learns_as_if_the_file_ended_with_that_day(payments, past, roles):
+    options = roles | {"detectors": "iforest"}
+    cut, whole = (
+        askance.train(past, **options),
+        askance.train(payments, until="2026-03-11", **options),
+    )
+    assert whole.score(payments.tail(500)).equals(cut.score(payments.tail(500)))
+    assert f"{len(payments) - len(past):,} rows were left out" in " ".join(whole.provenance.notes)
+    assert "until" not in tomllib.loads(inferred_toml(whole))
+    with pytest.raises(askance.AskanceError, match="no payment lies before --until"):
+        askance.train(past.head(500), until="2020-01-01", **options)

@@ -10,6 +10,7 @@ from askance import AskanceError
 from askance.engine.labels import read_labels
 from askance.engine.row_labels import table_labels
 from askance.features.schema import Field, Schema
+from askance.tables.options import ReadOptions
 from askance.tables.table import open_table
 
 DAY = 86_400
@@ -126,3 +127,11 @@ def test_a_last_stretch_without_fraud_is_named_and_not_counted_as_genuine():
     found = joined(payments(1000, 10, fraud=fraud), label="fraud")
     assert np.isnan(found.truth).sum() == 499
     assert "--label-delay 50d" in found.notes[-1]
+
+
+def test_options_describe_a_file_of_labels_that_comes_alone(tmp_path):
+    (path := tmp_path / "disputes.csv").write_text("7001,02012026\n7002,03012026\n")
+    read = ReadOptions(columns="id,known_at", time_format="%d%m%Y")
+    found = read_labels(path, SCHEMA, read, alone=True)
+    assert found.ids.to_list() == ["7001", "7002"]
+    assert (found.known_at / DAY).tolist() == [(day(n) - datetime(1970, 1, 1)).days for n in (1, 2)]

@@ -68,7 +68,7 @@ def backfill(model_path: Path, data: list[Path], places: Places, read: ReadOptio
 def label(model_path: Path, path: Path, places: Places, read: ReadOptions) -> None:
     model = load(model_path)
     live = Administration(model, journal := open_journal(model, places, existing=True))
-    given = read_labels(path, model.schema, read, made_ids=True).standing()
+    given = read_labels(path, model.schema, read, alone=True).standing()
     keys = map(live.keys.of_id, given.ids.to_list())
     labels = [*map(new_label, keys, given.values.tolist(), given.known_at.tolist())]
     with journal.reading() as connection:

@@ -31,7 +31,6 @@ class Labels:
     ids: pl.Series  # in the one spelling that a transaction's id has
     values: Floats  # 1 is fraud, 0 is genuine, NaN is withdrawn
     known_at: Floats  # NaN if not given
-    frauds_only: bool = False
     notes: tuple[str, ...] = ()
     hashing: Hashing = plain_hashes
 
@@ -53,19 +52,17 @@ class Labels:
 
 
 def read_labels(
-    source: Source, schema: Schema, read: ReadOptions | None = None, *, made_ids: bool = False
+    source: Source, schema: Schema, read: ReadOptions | None = None, *, alone: bool = False
 ) -> Labels:
     """Without a `label` column, every row is a fraud, as in an export of disputes.
 
-    With `made_ids`, a model without an id will do: the journal has made one for each payment.
+    `alone` is for labels that come without a file of payments. All of `read` then describes them,
+    and a model without an id will do, since the journal has made one for each payment.
     """
-    require(
-        schema.id_columns or made_ids, "labels are joined to payments by id, so train with --id"
-    )
-    # These describe the payments' own file.
-    table = open_table(
-        source, replace(read or ReadOptions(), sheet=None, time_format=None, columns=())
-    )
+    require(schema.id_columns or alone, "labels are joined to payments by id, so train with --id")
+    if read and not alone:  # these describe the payments' own file
+        read = replace(read, sheet=None, time_format=None, columns=())
+    table = open_table(source, read)
     id_columns, label, known_at = _id_columns(table, schema), _label(table), table.find(KNOWN_AT)
     ids, values, times = [], [], []
     for chunk in table.chunks([*id_columns, *filter(None, [label, known_at])]):
@@ -77,9 +74,7 @@ def read_labels(
     notes = list(table.notes)
     if not label:
         notes.append(f"The labels have no column '{LABEL}', so each row is read as a fraud.")
-    return Labels(
-        pl.concat(ids), np.concatenate(values), np.concatenate(times), not label, tuple(notes)
-    )
+    return Labels(pl.concat(ids), np.concatenate(values), np.concatenate(times), tuple(notes))
 
 
 def in_order_of_standing(payments: Array, values: Floats, known_at: Floats) -> Ints:

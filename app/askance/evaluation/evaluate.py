@@ -13,6 +13,7 @@ from askance.atomic import replacing
 from askance.engine.engine import Engine
 from askance.engine.labels import read_labels
 from askance.engine.model import Model, load
+from askance.engine.period import Moment, Period
 from askance.engine.row_labels import RowLabels, table_labels
 from askance.engine.settling import declined_rows
 from askance.engine.table_scoring import TableScoring
@@ -24,7 +25,7 @@ from askance.evaluation.comparison import compare
 from askance.evaluation.coverage import Measurable
 from askance.evaluation.figures import Figures
 from askance.evaluation.money import Amounts, Costs
-from askance.evaluation.period import Moment, Period, days_covered
+from askance.evaluation.period import days_covered
 from askance.evaluation.scored_rows import Rows, score_table
 from askance.evaluation.top_rows import TopRow, highest, top_rows
 from askance.evaluation.truth import Truth

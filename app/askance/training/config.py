@@ -54,6 +54,7 @@ def as_toml(options: TrainOptions) -> str:
 def inferred_toml(model: Pipeline) -> str:
     """The options that made a model, and as options too, all that `train` inferred."""
     schema, options = model.schema, tomllib.loads(model.provenance.options)
+    options.pop("until", None)  # or every later model would stop at that date too
     named: dict[str, Any] = {"id": "+".join(schema.id_columns), "timezone": schema.timezone}
     single: tuple[Role, ...] = ("time", "amount", "currency")
     named |= {role: _joined(field) for role in single for field in schema.having(role)}

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from askance.engine.labels import Hashing, plain_hashes
+from askance.engine.period import Period
 from askance.engine.repeated_ids import RepeatedRows, repeated
 from askance.engine.row_labels import Verdicts, label_columns, own_labels
 from askance.engine.settling import declined_rows
+from askance.errors import require
 from askance.features.batch import Batch
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema
@@ -27,6 +29,14 @@ class Decoded(NamedTuple):
         labels = self.labels.take(rows[self.labels.rows])
         labels = labels._replace(rows=(rows.cumsum() - 1)[labels.rows])
         return Decoded(self.batch.take(rows), self.ids[rows], labels, self.declined[rows])
+
+    def until(self, moment: str | None, schema: Schema, notes: list[str]) -> "Decoded":
+        kept = Period.of(schema, None, moment).holds(self.batch.times)
+        require(kept.any() or moment is None, "no payment lies before --until")
+        if kept.all():
+            return self
+        notes.append(f"{(~kept).sum():,} rows were left out by --until.")
+        return self.only(kept)
 
     def then(self, later: "Decoded") -> "Decoded":
         labels = later.labels._replace(rows=later.labels.rows + len(self.ids))

@@ -78,7 +78,7 @@ def read_journal(
         notes += table.notes
         if gone.any():
             notes.append(f"{gone.sum():,} rows are of entities since erased, and were left out.")
-    given = None
+    rows, given = rows.until(options.until, schema, notes), None
     if options.labels is not None:
         given = replace(read_labels(options.labels, schema, options.read), hashing=hashing)
     delay = recorded.risk_delay if options.delay is None else options.delay

@@ -21,6 +21,7 @@ class TrainOptions:
     labels: Source | None = None
     label_delay: str | None = None
     journal: str | os.PathLike[str] | None = None
+    until: str | None = None  # later payments are left out, to evaluate on
     entity: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

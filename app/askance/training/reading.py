@@ -92,7 +92,9 @@ def read_training_data(
     rows = rows._replace(batch=batch, ids=one_id_for_each_payment(table, schema, batch, rows.ids))
     if not roles.label and given is None:
         rows = rows._replace(declined=np.zeros_like(rows.declined))
-    data = TrainingData.of(schema, rows, given, options.delay, [*table.notes, *roles.notes])
+    notes = [*table.notes, *roles.notes]
+    rows = rows.until(options.until, schema, notes)
+    data = TrainingData.of(schema, rows, given, options.delay, notes)
     schema, batch, labels, notes = data.schema, data.batch, data.labels, data.notes
     _require_real_time(schema, batch)
     if (labels.truth == 1).sum() < FEWEST_FOR_TREES:

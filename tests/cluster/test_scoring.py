@@ -18,6 +18,7 @@ from askance.cluster.job import Inputs
 from askance.errors import AskanceError
 from askance.tables.options import ReadOptions
 from askance.training.simulation import simulate_payments
+from servers import until
 
 ROLES = {"id": "id", "time": "time", "amount": "amount", "entity": ["card", "merchant"]}
 DETECTORS = "iforest,mahalanobis"
@@ -175,7 +176,7 @@ def test_a_secret_is_never_sent(cluster, payments, tmp_path, monkeypatch):
     inputs = inputs_of(tmp_path / "model", written(rows, tmp_path / "data"))
     with pytest.raises(AskanceError, match="is not the one this model was trained with"):
         scoring.score_on_cluster(cluster.address, inputs, tmp_path / "out")
-    assert "Compute Failed" in cluster.log()
+    until(lambda: "Compute Failed" in cluster.log())
     for secret in (workers_own, "this process alone", str(rows["card"][0])):
         assert secret not in cluster.log()
 

@@ -26,7 +26,8 @@ def model(past):
     return askance.train(past, entity=["card", "merchant"], id="id", time="time", amount="amount")
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+# For a module, since what one leaves in the queue would depend on the order in which they run.
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def site(request, tmp_path_factory, model, past):
     """A service and its console, on each database."""
     folder, options = tmp_path_factory.mktemp("site"), {}

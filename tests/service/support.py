@@ -131,11 +131,14 @@ def logged(server, words):
 
 @contextmanager
 def frozen(process):
-    process.send(signal.SIGSTOP)
+    """With its children, since those are what answers."""
+    pids = [process.pid, *(process.workers() if isinstance(process, Server) else ())]
+    os.killpg(process.pid, signal.SIGSTOP)
     try:
+        until(lambda: all("\nState:\tT" in Path(f"/proc/{pid}/status").read_text() for pid in pids))
         yield
     finally:
-        process.send(signal.SIGCONT)
+        os.killpg(process.pid, signal.SIGCONT)
 
 
 def connect(server):

@@ -193,6 +193,7 @@ def test_a_damaged_outbox_loses_one_round_and_says_so(tmp_path, model):
         file.write_bytes(content)
         server.start()
         until(lambda: server.metric("outbox_damaged_total") == 1)
+        until(lambda: len(listed(server)) >= 256)
         assert [*map(as_answer, listed(server))][::-1] == answers[:128] + answers[256:]
 
 
@@ -226,11 +227,16 @@ def test_a_full_disk_stops_a_start_unless_decisions_are_waiting(tmp_path, model,
 
 
 def test_old_decisions_expire(tmp_path, model, new_places):
-    with serving(tmp_path, model, keep="3s", **new_places()) as server:
-        first = score(server, payment(amount=1e6))
-        recorded(server, first["id"])
-        until(lambda: not listed(server))
-        problem(server.http.get(f"/v1/decisions/{first['id']}"), 404)
+    """A short --keep could expire a decision before it was seen, so only one start has that."""
+    places = new_places()
+    with serving(tmp_path, model, **places) as server:
+        first = recorded(server, score(server, payment(amount=1e6))["id"])
+        drained(server)
+        server.kill()
+        with serving(tmp_path, model, keep="1s", **places) as brief:
+            until(lambda: not listed(brief))
+            problem(brief.http.get(f"/v1/decisions/{first['id']}"), 404)
+        server.start()
         assert as_answer(recorded(server, (last := score(server, payment()))["id"])) == last
 
 

@@ -104,9 +104,9 @@ def test_labels_are_measured(tmp_path, model):
             server, "/v1/labels", [{"id": answer["id"], "label": label} for answer, label in given]
         )
         until(lambda: server.metric("recall") == 1 / 2)
-        assert server.metric("precision") == 1 / 3
-        assert server.metric("labels_received_total", label="fraud") == 2
-        assert server.metric("label_age_seconds_count") == 5
+        until(lambda: server.metric("precision") == 1 / 3)
+        until(lambda: server.metric("labels_received_total", label="fraud") == 2)
+        until(lambda: server.metric("label_age_seconds_count") == 5)
 
 
 def test_the_service_scores_as_a_replay_with_the_same_labels(tmp_path, model, labelled, new_places):

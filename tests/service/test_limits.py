@@ -1,10 +1,13 @@
 import json
+import re
 import socket
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
 from askance.service import limits
+from servers import until
 from service.support import (
     connect,
     frozen,
@@ -135,16 +138,32 @@ def test_bodies_held_in_memory_are_bounded(cramped):
     assert cramped.http.post("/v1/score/batch", content="[]".ljust(2**19)).status_code == 200
 
 
-def test_a_single_request_overtakes_queued_batches(numeric_server):
-    before = numeric_server.metric("requests_total", route="/v1/score/batch")
-    with ExitStack() as stack:
-        batches = [stack.enter_context(connect(numeric_server)) for _ in range(4)]
+def test_a_single_request_overtakes_queued_batches(tmp_path, numeric):
+    batch = raw_post([ROW] * 10_000, "/v1/score/batch?dry_run=1")
+    # On the single request's own connection, so that this process's pace plays no part.
+    scrape = b"GET /metrics HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+    with serving(tmp_path, numeric) as server, ExitStack() as stack:
+        single, *batches = (stack.enter_context(connect(server)) for _ in range(5))
         for connection in batches:
-            connection.sendall(raw_post([ROW] * 10_000, "/v1/score/batch?dry_run=1"))
-        score(numeric_server, ROW)
-        finished = numeric_server.metric("requests_total", route="/v1/score/batch") - before
+            connection.sendall(batch[:-1])
+        until(lambda: not unread_bytes(server))
+        with frozen(server):
+            for connection in batches:
+                connection.sendall(batch[-1:])
+            single.sendall(raw_post(ROW) + scrape)
+        received = drained(single).decode()
         assert [read_response(connection)[0] for connection in batches] == [200] * 4
-    assert finished < 4
+    answered = dict(
+        re.findall(r'askance_requests_total{route="(.*)",status="200"} (\d+)', received)
+    )
+    assert int(answered["/v1/score"]) == 1
+    assert int(answered["/v1/score/batch"]) < 4
+
+
+def unread_bytes(server):
+    sockets = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    own = (one[4] for one in sockets if f":{server.port:04X}" in one[1] + one[2])
+    return sum(int(queue, 16) for queues in own for queue in queues.split(":"))
 
 
 @pytest.mark.parametrize("path", ["/v1/score", "/v1/score/batch"])

@@ -104,7 +104,8 @@ def test_a_policy_decides_as_its_backtest_and_reloads(tmp_path, model, retrained
         )
         assert (found["policy"], found["rules_held"][-1]) == (version, 'a "small" one')
 
-        path.write_text(POLICY.replace("amount", "amuont"))
+        (whole := tmp_path / "next.toml").write_text(POLICY.replace("amount", "amuont"))
+        whole.replace(path)  # caught half written, it would be refused for being empty
         assert "amount" in until(lambda: logged(server, "policy file was refused"))[0]["cause"]
         retrained.save(server.model)  # which has no country
         assert "country" in until(lambda: logged(server, "model file was refused"))[0]["cause"]

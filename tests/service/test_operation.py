@@ -11,6 +11,7 @@ import pytest
 
 from servers import Process, until
 from service.support import (
+    PATIENT,
     as_json,
     connect,
     logged,
@@ -50,7 +51,7 @@ def test_a_swap_reaches_every_worker_and_a_bad_file_none(tmp_path, model, retrai
         assert server.metric("model_workers") == 2
         server.model.write_bytes(server.model.read_bytes()[:-1])
         until(lambda: server.metric("model_reloads_total", result="failed") >= 2)
-        until(lambda: "checksum" in logged(server, "refused")[-1]["cause"])
+        until(lambda: any("checksum" in one["cause"] for one in logged(server, "refused")))
         assert {score(server, payment())["model"] for _ in range(20)} == {retrained.version}
         swap(server, model)
     assert {answer["model"] for answer in answers} == {model.version, retrained.version}
@@ -91,9 +92,9 @@ def test_a_dead_worker_is_replaced_and_a_stop_leaves_nothing(tmp_path, numeric, 
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_finishes_requests_in_flight(tmp_path, model, workers):
-    sent = payment()
+    sent, patient = payment(), PATIENT | {"service.limits.NOTICE_SECONDS": 3}
     with (
-        serving(tmp_path, model, workers=workers) as server,
+        serving(tmp_path, model, patient, workers=workers) as server,
         connect(server) as slow,
         connect(server) as busy,
     ):

@@ -20,14 +20,20 @@ SPELLINGS = [
 ]
 
 
+def content(path):
+    with suppress(FileNotFoundError, IsADirectoryError):  # files come and go meanwhile
+        return path.read_bytes()
+    return b""
+
+
 def contents(server, postgresql):
     """Every file, the store, and the journal as it is stored and as it reads once unsealed."""
-    found = [path.read_bytes() for path in server.folder.rglob("*") if path.is_file()]
+    found = [*map(content, server.folder.rglob("*"))]
     if "://" in server.state:
         with Redis.from_url(server.state) as client:
             found += [part for pair in client.hgetall("askance:history").items() for part in pair]
         postgresql().call("CHECKPOINT")
-        found += [path.read_bytes() for path in postgresql().data.glob("db/base/1????/1????")]
+        found += map(content, postgresql().data.glob("db/base/1????/1????"))
     journal = Journal(server.journal, askance.load(server.model).key)
     with journal.reading() as connection:
         for sealed in connection.scalars(sql.select(tables.blocks.c.sealed)):

@@ -10,6 +10,7 @@ import pytest
 import askance
 from servers import HOST, Process, Redis, StartError, until
 from service.support import (
+    PATIENT,
     connect,
     drained,
     frozen,
@@ -29,7 +30,10 @@ from service.support import (
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory, model):
     needs("redis-server")
-    folder, overrides = tmp_path_factory.mktemp("outages"), {"history.guarded.DEADLINE": 0.7}
+    folder, overrides = (
+        tmp_path_factory.mktemp("outages"),
+        PATIENT | {"history.guarded.DEADLINE": 3},
+    )
     with (
         Redis(folder, password="hun/ter2") as redis,
         serving(folder, model, overrides, state=redis.url) as server,

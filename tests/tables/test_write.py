@@ -3,6 +3,8 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from askance.errors import AskanceError
 from askance.tables.table import open_table
@@ -45,6 +47,41 @@ def test_text_cannot_run_as_a_formula(tmp_path, dtype):
         with (tmp_path / "out.csv").open(newline="") as file:
             written = [cell for [cell] in csv.reader(file)]
         assert written == ["'=name", *(f"'{cell}" for cell in formulas), *harmless]
+
+
+CELLS = (
+    st.none()
+    | st.builds(
+        lambda start, run, end: start + "7" * run + end,
+        st.sampled_from(["", "a", '"', ",", "é", "\n"]),
+        st.sampled_from([0, 1, 61, 62, 63, 64, 127, 200]),  # around the ends of vectors
+        st.text('a",\t\r\n é', max_size=3),
+    ).filter(lambda cell: cell[:1] not in ("\t", "\r"))
+)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, st.integers(0, 9), CELLS), max_size=6), st.booleans())
+def test_text_is_quoted_as_polars_would(tmp_path_factory, rows, tabs):
+    schema = {"a": pl.String, "b,": pl.String, "n": pl.Int64, "c": pl.String}
+    frame = pl.DataFrame(rows, schema, orient="row")
+    path = tmp_path_factory.getbasetemp() / ("quoted.tsv" if tabs else "quoted.csv")
+    write_table([frame], path)
+    assert path.read_bytes().decode() == frame.write_csv(separator="\t" if tabs else ",")
+
+
+def test_a_formula_is_found_however_far_its_digits_run(tmp_path):
+    digits = [f"-{'1' * count}" for count in range(1, 200)]
+    frame = pl.DataFrame({"number": digits, "formula": [f"{cell}*A1" for cell in digits]})
+    write_table([frame], tmp_path / "out.csv")
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert lines[1:] == [f"{cell},'{cell}*A1" for cell in digits]
+
+
+def test_text_that_was_blanked_is_not_written(tmp_path):
+    cards = pl.Series("card", ["a secret of some length", "b"])
+    frame = pl.DataFrame({"card": cards.set(cards != "b", None), "n": [1, 2]})
+    write_table([frame], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "card,n\n,1\nb,2\n"
 
 
 @pytest.mark.parametrize("name", NAMES)

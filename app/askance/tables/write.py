@@ -1,11 +1,14 @@
 """Writing a stream of frames to one file."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from queue import Full, Queue
+from typing import IO
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -13,11 +16,7 @@ from polars.io.plugins import register_io_source
 from askance.atomic import replacing
 from askance.errors import AskanceError
 from askance.tables.cells import as_text
-
-_FORMULA = r"^(?:[\t\r]|[\s\x00]*[=+@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}-])"
-# One quick pass clears a column of words or of plain numbers, negative ones included.
-_MAY_RUN = r"^(?:[^!-<>?A-~]|\+|-[0-9.]*[^0-9.])"
-_NEGATIVE_NUMBER = r"^ *-(?:\p{Sc}? ?[.,]?[0-9][0-9.,'\p{Zs}]*(?:[eE][+-]?[0-9]+|\p{Sc}|%)?)? *$"
+from askance.tables.joining import join_cells
 
 
 def check_output(path: Path) -> None:
@@ -39,14 +38,24 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
         raise AskanceError(f"cannot write {path}: {error.strerror or error}") from None
 
 
+def _send_to_disk(file: IO[bytes]) -> None:
+    """Start writing out what is there, and free the pages that are done. Else a large file fills
+    the system's cache, which costs more than the writing, and all of it waits for the last sync."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _write_delimited(frames: Iterable[pl.DataFrame], path: Path, separator: str) -> None:
     def write(frame: pl.DataFrame) -> None:
-        texts = pl.DataFrame([_written(column) for column in frame])
-        suspects = texts.select(pl.col(pl.String).str.contains(_MAY_RUN).any())
-        cells = pl.DataFrame(
-            [_inert(c) if c.name in suspects and suspects[c.name].item() else c for c in texts]
+        parts: list[pl.Series] = []
+        for are_text, run in groupby(map(_written, frame), lambda cells: cells.dtype == pl.String):
+            columns = list(run)
+            parts += [join_cells(columns, separator)] if are_text else columns
+        pl.DataFrame({str(at): part for at, part in enumerate(parts)}).write_csv(
+            file, separator=separator, include_header=False, quote_style="never"
         )
-        cells.write_csv(file, separator=separator, include_header=False)
+        _send_to_disk(file)
 
     # Each frame is written while the next is made.
     with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
@@ -69,17 +78,12 @@ def _written(cells: pl.Series) -> pl.Series:
     return as_text(cells)
 
 
-def _inert(text: pl.Series) -> pl.Series:
-    """With an apostrophe before any text that a spreadsheet would run."""
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NEGATIVE_NUMBER)
-    return text.zip_with(~runs, "'" + text)
-
-
 def _write_json_lines(frames: Iterable[pl.DataFrame], path: Path) -> None:
     with path.open("wb") as file:
         for frame in frames:
             columns = [as_text(cells) if cells.dtype == pl.Binary else cells for cells in frame]
             pl.DataFrame(columns).write_ndjson(file)
+            _send_to_disk(file)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
@@ -94,6 +98,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
             yield frame
 
     def offer(frame: pl.DataFrame | None) -> bool:
+        _send_to_disk(file)
         while not written.done():
             with suppress(Full):
                 waiting.put(frame, timeout=0.05)

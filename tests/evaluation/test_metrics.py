@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from askance.evaluation.metrics import Ranking
+from askance.evaluation.truth import Truth
 
 
 def sample(rows, seed, digits=9):
@@ -48,3 +49,16 @@ def test_curves_are_small_and_keep_their_areas(digits):
     for points, area in zip(ranking.curves(), areas, strict=True):
         assert len(points) < 1000
         assert np.trapezoid(points[:, 1], points[:, 0]) == pytest.approx(area, abs=0.005)
+
+
+@pytest.mark.parametrize("figure", ["roc_auc", "average_precision"])
+def test_a_cards_burst_of_frauds_is_no_surer_evidence_than_one_of_them(figure):
+    scores, labels = sample(1500, 0)
+
+    def interval(burst):
+        cards = np.arange(10**9, 10**9 + 1500, dtype=np.uint64).repeat(burst)[:, None]
+        repeated = scores.repeat(burst)
+        found = Truth(labels.repeat(burst), None, cards).performance(repeated, repeated > 2, [])
+        return getattr(found, f"{figure}_interval")
+
+    assert interval(10) == pytest.approx(interval(1), abs=0.002)

@@ -10,7 +10,6 @@ from askance.evaluation.money import Amounts
 from askance.evaluation.scored_rows import ScoredTable
 from askance.evaluation.top_rows import TopRow, highest
 from askance.evaluation.truth import Truth
-from askance.history.record import PLACEHOLDER
 from askance.kernels.arrays import Floats, Ints
 
 _SHOWN = 10
@@ -35,9 +34,6 @@ def compare(
     for at, row in zip(shown.tolist(), describe(shown), strict=True):
         row.reasons.extend(one["text"] for one in theirs.reasons.get(row.row - 1, ()))
         disagreements.append(Disagreement(**vars(row), other_score=float(other.scores[at])))
-    # A payment without a key is a group of its own.
-    alone = np.arange(len(own.scores), dtype=np.uint64)
-    groupings = [np.where(tokens > PLACEHOLDER, tokens, alone) for tokens in own.entities.T]
     rankings = [(Ranking.of(rows.scores, truth.labels), rows.scores) for rows in (own, other)]
 
     def difference(metric: Callable[[Ranking], Estimate]) -> Difference | None:
@@ -50,7 +46,7 @@ def compare(
             values.append(estimate.value)
             influences.append(ranking.by_row(estimate.influence, scores, truth.labels))
         gap = values[0] - values[1]
-        return Difference(gap, paired_interval(gap, influences[0] - influences[1], groupings))
+        return Difference(gap, paired_interval(gap, influences[0] - influences[1], truth.groupings))
 
     return Comparison(
         **vars(performance),

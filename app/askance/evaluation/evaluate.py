@@ -116,7 +116,7 @@ def evaluate(
     measurable = Measurable.of(known, rows, declined_rows(table))
     if labelled:
         notes += [*known.reading_notes, *measurable.notes(label or "The label", schema, rows)]
-    truth = Truth(measurable.labels, days_covered(rows.times, schema.dates_only))
+    truth = Truth(measurable.labels, days_covered(rows.times, schema.dates_only), rows.entities)
     amounts = Amounts(schema, table, rows, truth)
     shares = sorted({*_BUDGETS, model.flag_rate})
     names = [detector.name for detector in model.scorer.detectors]

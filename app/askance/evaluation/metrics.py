@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from askance.kernels.arrays import Array, Floats
+from askance.kernels.arrays import Floats, Ints
 
 _Z = 1.959964  # 95% of a normal distribution lies within this
 _CURVE_STEPS = 300
@@ -81,6 +81,13 @@ class Ranking:
         at = np.searchsorted(-self.scores, -scores)
         return np.select([labels == 1, labels == 0], [kind[at] for kind in influence])
 
+    def grouped(
+        self, estimate: Estimate, scores: Floats, labels: Floats, groupings: Sequence[Ints]
+    ) -> Estimate:
+        """With an interval that allows for rows of one group being alike."""
+        variance = _variance(self.by_row(estimate.influence, scores, labels), groupings)
+        return estimate._replace(interval=self._interval(estimate.value, variance))
+
     def top(self, count: int) -> tuple[float, float]:
         """Frauds and ordinary rows among the highest `count`. A tie at the cut is shared out."""
         reach = self.rows.cumsum()
@@ -101,11 +108,12 @@ class Ranking:
         return Curves(_thinned(steps), _thinned(roc))
 
     def _estimate(self, value: float, influence: Influence) -> Estimate:
-        """Wilson's interval for a share with this variance, which stays within 0 and 1."""
-        variance = float(
-            self.frauds @ influence.of_fraud**2 + self.ordinary @ influence.of_ordinary**2
-        )
+        variance = self.frauds @ influence.of_fraud**2 + self.ordinary @ influence.of_ordinary**2
         value = min(max(float(value), 0.0), 1.0)
+        return Estimate(value, self._interval(value, float(variance)), influence)
+
+    def _interval(self, value: float, variance: float) -> list[float]:
+        """Wilson's, for a share with this variance, which stays within 0 and 1."""
         spread = value * (1 - value)
         # A perfect ranking shows no variance, yet is only as sure as its rarer class is large.
         rarer = min(self.frauds.sum(), self.ordinary.sum())
@@ -113,18 +121,20 @@ class Ranking:
         centre = (value + doubt / 2) / (1 + doubt)
         half = math.sqrt(spread * doubt + doubt**2 / 4) / (1 + doubt)
         low, high = min(centre - half, value), max(centre + half, value)
-        return Estimate(value, [max(low, 0.0), min(high, 1.0)], influence)
+        return [max(low, 0.0), min(high, 1.0)]
 
 
-def paired_interval(gap: float, influences: Floats, groupings: Sequence[Array]) -> list[float]:
-    """For a difference between two figures, from the difference in each row's influence.
-
-    Frauds on one card are caught or missed together, so the variance is the largest that any way
-    of grouping the rows gives.
-    """
-    sums = (np.bincount(np.unique(keys, return_inverse=True)[1], influences) for keys in groupings)
-    half = _Z * math.sqrt(max(float(one @ one) for one in (influences, *sums)))
+def paired_interval(gap: float, influences: Floats, groupings: Sequence[Ints]) -> list[float]:
+    """For a difference between two figures, from the difference in each row's influence."""
+    half = _Z * math.sqrt(_variance(influences, groupings))
     return [max(gap - half, -1.0), min(gap + half, 1.0)]
+
+
+def _variance(influences: Floats, groupings: Sequence[Ints]) -> float:
+    """Frauds on one card are caught or missed together, so this is the largest that any way of
+    grouping the rows gives. A grouping has each row's group, numbered from 0."""
+    sums = (np.bincount(groups, influences) for groups in groupings)
+    return max(float(one @ one) for one in (influences, *sums))
 
 
 def _thinned(points: Floats) -> Floats:

@@ -8,13 +8,22 @@ import numpy as np
 
 from askance.evaluation.figures import Group, Performance, Review
 from askance.evaluation.metrics import Ranking
-from askance.kernels.arrays import Bools, Floats, Ints
+from askance.history.record import PLACEHOLDER
+from askance.kernels.arrays import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class Truth:
     labels: Floats  # 1 for fraud, 0 for ordinary and NaN for unknown
     days: float | None
+    entities: Array  # (rows, entities): tokens
+
+    @cached_property
+    def groupings(self) -> list[Ints]:
+        """By each entity. A payment without a key is a group of its own."""
+        alone = np.arange(len(self.labels), dtype=np.uint64)
+        keys = (np.where(tokens > PLACEHOLDER, tokens, alone) for tokens in self.entities.T)
+        return [np.unique(one, return_inverse=True)[1] for one in keys]
 
     @cached_property
     def frauds(self) -> int:
@@ -37,7 +46,10 @@ class Truth:
         found = Performance(flagged=self.review(flags), budgets=budgets)
         if not self.both:
             return found
-        area, precision = ranking.roc_auc(), ranking.average_precision()
+        area, precision = (
+            ranking.grouped(one, scores, self.labels, self.groupings) if self.groupings else one
+            for one in (ranking.roc_auc(), ranking.average_precision())
+        )
         return replace(
             found,
             roc_auc=area.value,

@@ -21,7 +21,7 @@ from askance.training.fitting import EXPLAINED_ROWS, Fitted, shares_of
 from askance.training.logistic import FEWEST_FRAUDS, Scored
 from askance.training.options import TrainOptions
 from askance.training.reading import TrainingData
-from askance.training.supervision import UNUSUAL_SHARE, Supervision, Taught
+from askance.training.supervision import UNUSUAL_SHARE, Supervised, Supervision
 
 # Detectors are sure of the rows that they were fitted on. Trees get their scores only where
 # those rows are no more than this share of the examples, and can go without.
@@ -70,27 +70,27 @@ class Learning:
         table, self._risks = fit_category_risk(self._data, np.arange(len(self._data.batch.times)))
         named = tuple(name for name in model.named_features if not name.endswith(_TELL_THE_DATE))
         draft = replace(model, tree_features=TreeFeatures(table, named))
-        taught = list(self._teach(draft, fitted[-1], fallback=False))
-        if taught[1:] and not _earns_its_place(taught[1], taught[0]):
-            del taught[1]
-        main = taught[-1]
+        found = list(self._supervise(draft, fitted[-1], fallback=False))
+        if found[1:] and not _earns_its_place(found[1], found[0]):
+            del found[1]
+        main = found[-1]
         if main.method == DETECTORS:
             return model, f"{said}, and the detectors rank alone: {main.why}."
         history = model.history
         if history:
-            risk = EntityRisk(main.scorer, _patience(self._data)) if taught[1:] else None
-            history = replace(history, scorer=taught[0].scorer, risk=risk)
-            taught[:0] = self._teach(draft, fitted[0], fallback=True)
-        features = draft.tree_features if any(one.method == TREES for one in taught) else None
+            risk = EntityRisk(main.scorer, _patience(self._data)) if found[1:] else None
+            history = replace(history, scorer=found[0].scorer, risk=risk)
+            found[:0] = self._supervise(draft, fitted[0], fallback=True)
+        features = draft.tree_features if any(one.method == TREES for one in found) else None
         said += f" and learned from by {main.method}"
         said += f"{' with entity risk' * bool(history and history.risk)}: {main.why}."
         if main.method == TREES:
             said += f" {UNUSUAL_SHARE:.0%} of the review budget stays with what is merely unusual."
         if history and model.schema.risk_delay is None:
             said += " Give --label-delay, or labels with a known_at, to learn entities' risk too."
-        return replace(model, plain=taught[0].scorer, history=history, tree_features=features), said
+        return replace(model, plain=found[0].scorer, history=history, tree_features=features), said
 
-    def _teach(self, model: Model, fitted: Fitted, *, fallback: bool) -> Iterator[Taught]:
+    def _supervise(self, model: Model, fitted: Fitted, *, fallback: bool) -> Iterator[Supervised]:
         """Without entity risk, and then with it where labels' times allow."""
         with_history = fitted.scorer is not model.plain
         rows, held, examples = self._rows, self._ordinary.take(fitted.held), self._examples
@@ -116,8 +116,8 @@ class Learning:
         informed = rows.facts is not None and model.schema.risk_delay is not None
         for risk in (False, True) if informed and supervision.tries_trees else (False,):
             usable = model.tree_inputs.usable(history=with_history, risk=risk, scores=use_scores)
-            taught = supervision.teach(np.where(usable, inputs, 0), held_inputs, fallback=fallback)
-            yield taught._replace(scorer=self._calibrated(model, taught, held))
+            found = supervision.fit(np.where(usable, inputs, 0), held_inputs, fallback=fallback)
+            yield found._replace(scorer=self._calibrated(model, found, held))
 
     def _seen_by(
         self, model: Model, scorer: Scorer, rows: Rows, scores: Floats | None
@@ -134,18 +134,18 @@ class Learning:
         inputs[:, model.tree_inputs.categories] = self._risks[rows.positions]
         return Scored(scaled, scores), inputs.clip(-_LARGEST, _LARGEST, out=inputs)
 
-    def _calibrated(self, model: Model, taught: Taught, held: Rows) -> Scorer:
-        if taught.method == DETECTORS:
-            return taught.scorer
-        calibration = Calibration(np.sort(taught.held_out), np.zeros(len(model.schema.fields)))
-        scorer = replace(taught.scorer, calibration=calibration)
+    def _calibrated(self, model: Model, found: Supervised, held: Rows) -> Scorer:
+        if found.method == DETECTORS:
+            return found.scorer
+        calibration = Calibration(np.sort(found.held_out), np.zeros(len(model.schema.fields)))
+        scorer = replace(found.scorer, calibration=calibration)
         rows = held.take(slice(EXPLAINED_ROWS))
         batch: Batch = self._data.batch.take(rows.positions)
         shares = shares_of(model.score_with(scorer, batch, batch.times, rows.facts).attributions)
         return replace(scorer, calibration=replace(calibration, typical_shares=shares))
 
 
-def _earns_its_place(with_risk: Taught, without: Taught) -> bool:
+def _earns_its_place(with_risk: Supervised, without: Supervised) -> bool:
     """A short past may end before risk could tell, so it need only be no worse."""
     return with_risk.method == TREES and with_risk.precision > _ABOUT_AS_GOOD * without.precision
 

@@ -29,7 +29,7 @@ _FAMILIAR_FROM, _A_LITTLE_BEYOND = 10, 1.5
 _ENOUGH_FLAGS = 30
 
 
-class Taught(NamedTuple):
+class Supervised(NamedTuple):
     scorer: Scorer  # its calibration is still that of the detectors
     held_out: Floats  # the surprise of genuine rows that it did not learn from
     method: Method
@@ -50,7 +50,7 @@ class Supervision:
     gap: float  # the label delay, on the examples' clock
     options: TrainOptions
 
-    def teach(self, inputs: Array, held_inputs: Floats, *, fallback: bool) -> Taught:
+    def fit(self, inputs: Array, held_inputs: Floats, *, fallback: bool) -> Supervised:
         """`inputs` are the trees', with those that they must leave alone made constant."""
         fraud, folds = self.examples.fraud, self._folds
         if not folds:
@@ -66,11 +66,11 @@ class Supervision:
         odds = fit_odds(trial.values[method], trial.fraud, trial.weights)
         if method != TREES:
             scorer, held_out = self._linear(method)
-            return Taught(replace(scorer, odds=odds), held_out, method, *found)
+            return Supervised(replace(scorer, odds=odds), held_out, method, *found)
         trees = self._trees(inputs, np.arange(len(fraud)), fallback)
         boosting, held_out = self._boosting(trees, inputs, held_inputs, fallback)
         scorer = replace(self.fitted.scorer, boosting=boosting, odds=odds)
-        return Taught(scorer, held_out, method, *found)
+        return Supervised(scorer, held_out, method, *found)
 
     @property
     def tries_trees(self) -> bool:
@@ -101,7 +101,7 @@ class Supervision:
         enough = spare.sum() * self.options.flag_rate >= _ENOUGH_FLAGS
         return spare if enough else np.ones_like(spare)
 
-    def _with_few_frauds(self) -> Taught:
+    def _with_few_frauds(self) -> Supervised:
         blend, fraud = self.fitted.scorer.blend, self.examples.fraud
         aided, gain = cross_validate(blend, self.scored, fraud, self.options.flag_rate)
         method = LOGISTIC if gain else DETECTORS
@@ -113,7 +113,7 @@ class Supervision:
             if gain
             else "a logistic stage did not clearly help"
         )
-        return Taught(replace(scorer, odds=odds), held_out, method, why)
+        return Supervised(replace(scorer, odds=odds), held_out, method, why)
 
     def _linear(self, method: Method) -> tuple[Scorer, Floats]:
         scorer = self.fitted.scorer

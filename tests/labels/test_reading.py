@@ -45,9 +45,24 @@ def test_an_export_of_disputes_is_all_fraud_and_joins_by_the_models_id():
     assert np.flatnonzero(found.truth).tolist() == [50, 90]
 
 
-def test_a_label_column_of_another_name_is_not_read_as_all_fraud():
-    with pytest.raises(AskanceError, match="Rename 'is_fraud'"):
-        joined(payments(), {"id": [1, 2, 3], "is_fraud": [0, 1, 0]})
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("is_fraud", [0, 1, 0]),
+        ("is_fraud", [False, False, False]),
+        ("is_fraud", ["yes", "no"]),
+        ("class", ["bad", "good", "good"]),
+        ("verdict", ["Fraud", "Genuine", "Unknown"]),
+    ],
+)
+def test_a_label_column_of_another_name_is_not_read_as_all_fraud(name, cells):
+    with pytest.raises(AskanceError, match=f"Rename '{name}'"):
+        joined(payments(), {"id": range(len(cells)), name: cells})
+
+
+def test_other_columns_of_disputes_are_not_taken_for_labels():
+    disputes = {"id": [0, 1, 2], "won": [True, False, False], "chargeback_fee": [0, 15, 20]}
+    assert joined(payments(), disputes | {"fraud": [1, 1, 1]}).values[:3].tolist() == [1] * 3
 
 
 def test_a_joined_id_may_come_in_its_columns_or_as_answers_show_it():

@@ -12,6 +12,8 @@ from askance.features.tokens import JOINER, NOBODY
 from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.tables.options import ReadOptions
 from askance.tables.table import Chunk, Source, Table, open_table
+from askance.tables.values import TRUTH
+from askance.tables.values import label as label_meant
 
 ID, LABEL, KNOWN_AT = "id", "label", "known_at"
 _LABEL_WORDS = {"fraud", "fraudulent", "isfraud", "label", "class", "target", "chargeback", "cbk"}
@@ -118,15 +120,26 @@ def _id_columns(table: Table, schema: Schema) -> list[str]:
 def _label(table: Table) -> str | None:
     if found := table.find(LABEL):
         return found
+    sample = next(table.chunks())
     for column in table.columns:
-        if _LABEL_WORDS & set(words(column)):
-            values = next(table.chunks([column])).frame[column].drop_nulls()
-            require(
-                values.n_unique() != 2 or len(values) < 3,
-                f"the labels have no column '{LABEL}', so every row would be read as a fraud. "
-                f"Rename '{column}' to '{LABEL}' if it tells which are, or else remove it",
-            )
+        require(
+            not _may_clear(column, sample),
+            f"the labels have no column '{LABEL}', so every row would be read as a fraud. "
+            f"Rename '{column}' to '{LABEL}' if it tells which are, or else remove it",
+        )
     return None
+
+
+def _may_clear(column: str, sample: Chunk) -> bool:
+    """Whether a column seems to say that some payments are genuine."""
+    named, texts = bool(_LABEL_WORDS & set(words(column))), sample.text(column).drop_nulls()
+    distinct = texts.unique()
+    try:
+        genuine = [text for text in distinct if not label_meant(text, None, None)]
+    except ValueError:
+        return named and len(distinct) == 2 < len(texts)
+    # Under another name, "no" may answer any question, unlike "genuine".
+    return any(named or text.lower() not in TRUTH for text in genuine)
 
 
 def _ids(table: Table, chunk: Chunk, columns: Sequence[str], parts: int) -> pl.Series:

@@ -7,6 +7,7 @@ import polars as pl
 
 from askance.engine.labels import KNOWN_AT
 from askance.errors import AskanceError, require
+from askance.features.exported import added_columns, hash_column
 from askance.features.schema import Role
 from askance.tables.table import Chunk, Table
 from askance.training.options import TrainOptions
@@ -14,7 +15,7 @@ from askance.training.roles.amounts import choose_amount, require_clear_points
 from askance.training.roles.guesses import guess
 from askance.training.roles.keys import choose_entities, choose_id
 from askance.training.roles.leaks import drop_echoes
-from askance.training.roles.roles import IGNORED, Guess, Guesses, Roles, guessed
+from askance.training.roles.roles import IGNORED, Guess, Guesses, Roles, entity_hint, guessed
 from askance.training.roles.times import choose_time, holds_zones
 
 _SAMPLE_ROWS = 50_000
@@ -24,6 +25,7 @@ _QUALIFIED = {"amount": "sign", "time": "zone"}
 def assign_roles(table: Table, options: TrainOptions) -> Roles:
     sample = next(table.chunks(rows=_SAMPLE_ROWS))
     roles = _declared(table, options, sample)
+    _as_exported(roles, table, options)
     guesses = {
         column: guess(column, table.kind(column), sample, options.read.time_format)
         for column in table.columns
@@ -36,7 +38,7 @@ def assign_roles(table: Table, options: TrainOptions) -> Roles:
     drop_echoes(guesses, sample)
     if options.history and not roles.id_columns:
         choose_id(roles, guesses, table, sample)
-    if options.history and not options.entity:
+    if options.history and not roles.having("entity"):
         choose_entities(roles, guesses, table, sample)
     _drop_twins(guesses, sample)
     roles.codes = guessed(guesses, "code")
@@ -111,6 +113,19 @@ def _declared(table: Table, options: TrainOptions, sample: Chunk) -> Roles:
                     roles.tell(columns[-1:], role, f"{why}: its {_QUALIFIED[option]}")
     roles.tell(tuple(set(roles.id_columns) - set(roles.told)), "id", "--id")
     return roles
+
+
+def _as_exported(roles: Roles, table: Table, options: TrainOptions) -> None:
+    """In an export of the journal, masked keys can serve only as the entities that they were."""
+    for column in [column for column in table.columns if column not in roles.told]:
+        if not hash_column(table, column):
+            continue
+        if options.history and not options.entity:
+            roles.use((column,), "entity", "as in the journal")
+        else:
+            roles.tell((column,), IGNORED, f"masked keys{entity_hint(column)}")
+    added = tuple(column for column in added_columns(table) if column not in roles.told)
+    roles.tell(added, IGNORED, "added by askance export")
 
 
 def _qualifies(option: str, columns: tuple[str, ...], table: Table, sample: Chunk) -> bool:

@@ -9,7 +9,7 @@ from askance.detectors.base import require_at_least, rescale
 from askance.detectors.neighbours import NeighbourDetector
 from askance.detectors.trimming import trimmed_rows
 from askance.kernels.arrays import Floats, Ints
-from askance.kernels.compiled import kernel
+from askance.kernels.compiled import light_kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class KNearestNeighbours(NeighbourDetector):
         _farthest(distances, scores, evidence)
 
 
-@kernel
+@light_kernel
 def _farthest(distances: Floats, scores: Floats, evidence: Floats) -> None:
     for row in range(len(scores)):
         scores[row] = distances[row, -1]

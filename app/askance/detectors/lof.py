@@ -12,7 +12,7 @@ from askance.detectors.neighbours import NeighbourDetector
 from askance.detectors.trimming import trimmed_rows
 from askance.errors import require
 from askance.kernels.arrays import Floats, Ints, require_shape
-from askance.kernels.compiled import kernel
+from askance.kernels.compiled import light_kernel
 
 # Keeps the density of more than k identical rows finite.
 _TINY = 1e-10
@@ -69,7 +69,7 @@ class LocalOutlierFactor(NeighbourDetector):
         _outlier_factor(distances, indices, scores, evidence, self.radius, self.density)
 
 
-@kernel
+@light_kernel
 def _outlier_factor(
     distances: Floats,
     indices: Ints,

@@ -7,9 +7,10 @@ import numpy as np
 
 from askance.features.catalogue import Kind
 from askance.features.population import PER_NAT, hour_of
-from askance.history.record import COUNTERPARTS, CROWD, DAY, HOUR, MEASURES, RING
+from askance.history.record import COUNTERPARTS, CROWD, DAY, HOUR, MEASURES, MOST_TAGS, RING
 from askance.kernels.arrays import Array, Floats, Ints
-from askance.kernels.compiled import kernel, step
+from askance.kernels.compiled import light_kernel, step
+from askance.kernels.simd import stack_array
 
 # An entity's own habits replace the population's over this many active days. Fraud that runs for
 # a week must not have taught them by its end. After this many payments, a model may ask for fewer.
@@ -48,7 +49,7 @@ ENTITY = np.dtype(
 )
 
 
-@kernel
+@light_kernel
 def fill_evidence(
     numbers: Floats,
     local: Floats,
@@ -61,7 +62,7 @@ def fill_evidence(
 ) -> None:
     near_hours, lavish = population[:24], population[24:26]
     usual_amount, sign = population[26], population[27]
-    first, spread = features.shape[1] - len(layout), np.empty(len(tags))
+    first, spread = features.shape[1] - len(layout), stack_array(0.0, MOST_TAGS)[: len(tags)]
     for row in range(len(features)):
         pasts, size = facts[row], abs(numbers[row, 0]) if usual_amount else 0.0
         # The population's feature is the amount in its currency's unit.

@@ -11,7 +11,7 @@ from askance.features.catalogue import Kind, own_features
 from askance.features.schema import Schema
 from askance.history.record import ABSENT, DAY
 from askance.kernels.arrays import Array, Bools, Floats, Ints, freeze, require_shape
-from askance.kernels.compiled import kernel, step
+from askance.kernels.compiled import light_kernel, step
 from askance.kernels.search import count_below
 
 # Evidence for each factor of e by which something is rarer than usual.
@@ -97,7 +97,7 @@ class Population:
         )
 
 
-@kernel
+@light_kernel
 def _fill(
     numbers: Floats,
     tokens: Array,

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from askance.errors import require
-from askance.kernels.arrays import Bools, Floats, freeze, require_shape
-from askance.kernels.compiled import kernel, step
+from askance.kernels.arrays import Floats, freeze, require_shape
+from askance.kernels.compiled import light_kernel, step
 from askance.kernels.search import count_below
 
 # A quantity is linear for this many interquartile ranges, and logarithmic beyond. Raw tails would
@@ -57,7 +57,7 @@ class Scaler:
         return cls(quantities, spread, quantiles, scaled.mean(axis=0), precision)
 
     def apply(self, features: Floats) -> Floats:
-        scaled = np.empty_like(features)
+        scaled = np.empty(features.shape)
         _scale(features, scaled, *self._tables)
         return scaled
 
@@ -92,7 +92,7 @@ def _spread(column: Floats) -> float:
     return float(np.clip(spread, 1e-100, 1e300))
 
 
-@kernel
+@light_kernel
 def _scale(
     features: Floats,
     scaled: Floats,
@@ -102,18 +102,22 @@ def _scale(
     precision: Floats,
 ) -> None:
     median, spread, mean = vectors[0], vectors[1], vectors[2]
-    gaps = np.empty(len(median), np.bool_)
     for row in range(len(features)):
-        given, result, any_gap = features[row], scaled[row], False
         for feature in range(len(median)):
+            scaled[row, feature] = (features[row, feature] - median[feature]) / spread[feature]
+    # All in one loop, since a row's last few features would miss the vector code.
+    cells = scaled.reshape(scaled.size)
+    for at in range(len(cells)):
+        cells[at] = _KNEE * _asinh(cells[at] / _KNEE)
+    for row in range(len(features)):
+        given, result, gaps = features[row], scaled[row], 0
+        for feature in range(quantities, len(median)):
             distance = (given[feature] - median[feature]) / spread[feature]
-            quantity, evidence = _KNEE * _asinh(distance / _KNEE), min(max(distance, 0.0), 1e4)
-            result[feature] = quantity if feature < quantities else evidence
+            result[feature] = min(max(distance, 0.0), 1e4)
         for feature in range(len(median)):
-            gaps[feature] = np.isnan(given[feature])
-            any_gap |= gaps[feature]
-        if any_gap:
-            _fill_gaps(result, gaps, mean, precision, landmarks)
+            gaps += np.isnan(given[feature])
+        if gaps:
+            _fill_gaps(result, given, mean, precision, landmarks)
 
 
 @step
@@ -134,20 +138,20 @@ def _asinh(value: float) -> float:
 
 @step
 def _fill_gaps(
-    row: Floats, gaps: Bools, mean: Floats, precision: Floats, landmarks: Floats
+    row: Floats, given: Floats, mean: Floats, precision: Floats, landmarks: Floats
 ) -> None:
     """The value that the other features predict, moved to the nearest that training really saw."""
     for feature in range(len(row)):
-        row[feature] = mean[feature] if gaps[feature] else row[feature]
+        row[feature] = mean[feature] if np.isnan(given[feature]) else row[feature]
     for _ in range(4):
         for feature in range(len(row)):
-            if gaps[feature]:
+            if np.isnan(given[feature]):
                 pull = 0.0
                 for other in range(len(row)):
                     pull += precision[feature, other] * (row[other] - mean[other])
                 row[feature] -= pull / precision[feature, feature]
     for feature in range(len(row)):
-        if gaps[feature]:
+        if np.isnan(given[feature]):
             seen = landmarks[feature]
             above = min(max(count_below(seen, row[feature]), 1), len(seen) - 1)
             nearer_below = row[feature] - seen[above - 1] < seen[above] - row[feature]

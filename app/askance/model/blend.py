@@ -7,7 +7,7 @@ import numpy as np
 
 from askance.errors import require
 from askance.kernels.arrays import Floats, freeze, require_shape
-from askance.kernels.compiled import kernel, step
+from askance.kernels.compiled import light_kernel, step
 from askance.model.tail import KNOTS, surprise_at
 
 # Where labels lead, the detectors' surprise beyond the knee counts as this times its log.
@@ -66,7 +66,8 @@ class Blend:
         blended surprise (rows,), each detector's (rows, detectors), and each feature's part."""
         blended, surprises = np.empty(len(scaled)), np.empty(scores.shape[::-1])
         parts = np.zeros(evidence.shape[1:])
-        _blend(scaled, scores, evidence, blended, surprises, parts, *self._tables)
+        weights = np.empty(len(scores))
+        _blend(scaled, scores, evidence, blended, surprises, parts, weights, *self._tables)
         return blended, surprises, parts
 
     @cached_property
@@ -85,7 +86,7 @@ class Blend:
         return high, start, over / (high - low) if high - low > 1e-9 * (1 + abs(high)) else 0.0
 
 
-@kernel
+@light_kernel
 def _blend(
     scaled: Floats,
     scores: Floats,
@@ -93,6 +94,7 @@ def _blend(
     blended: Floats,
     surprises: Floats,
     parts: Floats,
+    weights: Floats,
     tails: Floats,
     members: Floats,
     softness: float,
@@ -101,7 +103,6 @@ def _blend(
     knee: float,
 ) -> None:
     detectors, features = len(scores), scaled.shape[1]
-    weights = np.empty(detectors)
     for row in range(len(scaled)):
         surprise = surprises[row]
         for detector in range(detectors):

@@ -8,7 +8,7 @@ import numpy as np
 
 from askance.errors import require
 from askance.kernels.arrays import Bools, Floats, Ints, freeze, require_shape
-from askance.kernels.compiled import kernel, step
+from askance.kernels.compiled import light_kernel, step
 from askance.kernels.search import count_below
 from askance.model.tail import fit_tail, surprise_at
 
@@ -73,13 +73,13 @@ class Calibration:
         return self.held_out.copy(), self._tail, BASELINE * self.typical_shares
 
 
-@kernel
+@light_kernel
 def _score_at(tail: Floats, blended: float) -> float:
     surprise = surprise_at(tail, blended)
     return surprise / (surprise + _LN10) + 0.0  # which turns -0.0 into 0.0
 
 
-@kernel
+@light_kernel
 def _calibrate(
     blended: Floats,
     parts: Floats,

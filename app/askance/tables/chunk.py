@@ -42,6 +42,8 @@ class Chunk:
     @cached_property
     def frame(self) -> pl.DataFrame:
         """The cells as the file had them, in the same types for every chunk of the table."""
+        if self._batch.cells.schema == self._schema:
+            return self._batch.cells
         own = {column: self._cells(column) for column in self._schema if column in self._names}
         return conform(pl.DataFrame(own), self._schema, len(self))
 

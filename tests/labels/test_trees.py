@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import lightgbm
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 from askance import AskanceError
+from askance.training.boosting import fit_trees
 from askance.training.tree_export import export_trees
 
 
@@ -91,3 +93,11 @@ def test_malformed_arrays_never_reach_a_kernel(fitted, name, value):
     damaged.flat[0] = value
     with pytest.raises(AskanceError):
         replace(trees, **{name: damaged})
+
+
+def test_a_lack_of_openmp_is_named(tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    with pytest.raises(AskanceError, match="libgomp1"):
+        fit_trees(np.zeros((2, 1)), np.array([True, False]), np.zeros(2), 1, 0, quick=True)

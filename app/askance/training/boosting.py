@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from askance.errors import AskanceError
 from askance.kernels.arrays import Array, Bools, Floats
 from askance.model.trees import Trees
 from askance.training.tree_export import export_trees
@@ -25,7 +26,12 @@ def fit_trees(
 
     Trees that are only a fallback are `quick`: half as many, with steps twice as long.
     """
-    import lightgbm
+    try:
+        import lightgbm
+    except OSError:  # its wheel leaves OpenMP to the system
+        raise AskanceError(
+            "boosted trees need OpenMP: apt install libgomp1, or on a Mac, brew install libomp"
+        ) from None
 
     settings = {
         "objective": "binary",

@@ -8,18 +8,10 @@ from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
-import polars as pl
-
 from askance.cli.terminal import err, note, progress, require_separate, say
-from askance.engine.engine import Engine
-from askance.engine.model import load
-from askance.engine.scored_frames import counts_of, scored_frames
 from askance.errors import require
 from askance.model.decision import OUTCOME_NAMES
-from askance.policy.rules import load_policy
 from askance.tables.options import ReadOptions
-from askance.tables.table import open_table
-from askance.tables.write import check_output, write_table
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # of malloc.h
 
@@ -58,7 +50,16 @@ def run(
             )
         _sum_up(counts, bool(policy), "them", out)
         return
-    _reuse_freed_memory()
+    _reuse_freed_memory()  # before Polars starts threads, which would get heaps of their own
+    import polars as pl
+
+    from askance.engine.engine import Engine
+    from askance.engine.model import load
+    from askance.engine.scored_frames import counts_of, scored_frames
+    from askance.policy.rules import load_policy
+    from askance.tables.table import open_table
+    from askance.tables.write import check_output, write_table
+
     check_output(out)
     require_separate(out, [*data, *filter(None, [labels])])
     model = load(model_path).with_flag_rate(flag_rate)

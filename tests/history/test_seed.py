@@ -11,10 +11,11 @@ ROWS = [Paid(600.0 * at, 5.0 + at % 9, card=at * 7 % 31, shop=at % 5) for at in 
 WANTED = np.arange(len(ROWS)) % 3 == 0
 
 
-@pytest.mark.parametrize("most", [1, 12, 30])
+@pytest.mark.parametrize("most", [2, 15, 400])
 def test_the_limit_on_records_changes_nothing(monkeypatch, most):
     facts, records = replayed(ROWS)
-    monkeypatch.setattr(seed, "_RECORDS_AT_ONCE", most)
+    monkeypatch.setattr(seed, "_RECORDS_AT_ONCE", 10)
+    monkeypatch.setattr(seed, "_RECORDS_IN_CACHE", most)
     replay = Replay(2)
     assert not differences(replay.observe(events(ROWS), WANTED), facts[WANTED])
     assert replay.records == records

@@ -53,8 +53,7 @@ def test_a_replay_meets_labels_as_they_came_reversals_too(model, future, monkeyp
     )
     expected = list(one_at_a_time(model, rows, labels))
     assert expected != model.score(rows)["score"].to_list()
-    for name in ("_SHORTEST_RUN", "_LONGEST_RUN"):
-        monkeypatch.setattr(table_scoring, name, 400)
+    monkeypatch.setattr(table_scoring, "_RUN_ROWS", 400)
     for order in (rows, rows.sample(fraction=1, shuffle=True, seed=0)):
         found = model.score(order, labels=pl.concat([labels, labels]).reverse()).sort("id")
         assert found["score"].to_list() == expected

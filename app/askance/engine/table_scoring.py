@@ -23,8 +23,8 @@ _Run = tuple[Ints, Batch, Array]  # positions, fields and ids
 
 # Keeps a piece's features within the processor's cache, however many fields there are.
 _CELLS_AT_ONCE = 200_000
-# Each run hashes and unpacks every entity in it, so runs are longer where there are many.
-_SHORTEST_RUN, _LONGEST_RUN, _ROWS_PER_ENTITY = 100_000, 400_000, 4
+# Each run hashes and unpacks every entity in it, but its facts take 500 bytes a row for each.
+_RUN_ROWS = 100_000
 
 
 class Piece(NamedTuple):
@@ -99,8 +99,6 @@ class TableScoring:
         self._times, self._repeated = TimeSurvey(), np.empty(0, np.uint64)
         if model.history:
             self._repeated = repeated_among(self._survey(), table.rows)
-        entities = len(model.history.seed.keys) if model.history else 0
-        self._run_rows = min(max(_ROWS_PER_ENTITY * entities, _SHORTEST_RUN), _LONGEST_RUN)
         self.ordered = self._times.ordered
 
     def notes(self) -> Iterator[str]:
@@ -114,14 +112,14 @@ class TableScoring:
         # Chunks wait for their results, so they must not be much larger than what is decoded.
         if not self.ordered or 2 * len(self._decoder.columns) < len(table.columns):
             return self.map(work), table.chunks()
-        scored, shown = twice(table.chunks(None, self._run_rows))
+        scored, shown = twice(table.chunks(None, _RUN_ROWS))
         return self.map(work, scored), shown
 
     def map(
         self, work: Callable[[Piece, Decision], Result], chunks: Iterator[Chunk] | None = None
     ) -> Iterator[Result]:
         """`work` on each piece and its decisions in turn, on all cores: kernels release the GIL."""
-        chunks = chunks or self._table.chunks(self._decoder.columns, self._run_rows)
+        chunks = chunks or self._table.chunks(self._decoder.columns, _RUN_ROWS)
 
         def decide(piece: Piece) -> Result:
             return work(piece, piece.decide(self._engine))
@@ -141,7 +139,7 @@ class TableScoring:
             self._times += TimeSurvey.of(self._model, self._decoder.times(chunk))
 
     def _pieces(self, chunks: Iterator[Chunk]) -> Iterator[Piece]:
-        decoder, rows = self._decoder, self._run_rows
+        decoder, rows = self._decoder, _RUN_ROWS
         if self._model.history is None:
             for chunk in chunks:
                 yield Piece(chunk.start + np.arange(len(chunk)), decoder.decode(chunk), None)

@@ -11,8 +11,9 @@ from askance.history.record import DAY, FACTS, RECENT, Action, Events
 from askance.kernels.arrays import Array, Bools, Bytes, Ints, freeze, require_shape
 
 IDLE_DAYS = 180
-# Longer runs unpack each record less often, and this many records take about 100 MB.
-_RECORDS_AT_ONCE = 20_000
+# A run unpacks each of its records once, and this many take about 200 MB. Where there are more,
+# most serve one payment whatever the run's length, and do so fastest if they stay in the cache.
+_RECORDS_AT_ONCE, _RECORDS_IN_CACHE = 20_000, 400
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 # Makes the dict in which a replay keeps something for each key.
@@ -88,18 +89,15 @@ class Replay:
 
     def observe(self, events: Events, wanted: Bools | None = None) -> Array:
         """Apply these events in order, and return the facts that each (wanted) one saw."""
-        rows = size = len(events.times)
-        advance = Advance(events, self._entities)
-        while len(advance.keys) > _RECORDS_AT_ONCE and size > 1:
-            size = (size + 1) // 2
-            advance = Advance(events.take(slice(size)), self._entities)
-        if size == rows:
+        advance, rows = Advance(events, self._entities), len(events.times)
+        if len(advance.keys) <= _RECORDS_AT_ONCE:
             return self._apply(advance, wanted)
         facts = np.empty((rows if wanted is None else wanted.sum(), self._entities), FACTS)
-        told = 0
+        told, size = 0, _RECORDS_IN_CACHE // self._entities
         for start in range(0, rows, size):
             part = slice(start, start + size)
-            seen = Replay.observe(self, events.take(part), None if wanted is None else wanted[part])
+            advance = Advance(events.take(part), self._entities)
+            seen = self._apply(advance, None if wanted is None else wanted[part])
             # As bytes, since NumPy copies a structure field by field.
             facts.view(np.uint8)[told : told + len(seen)] = seen.view(np.uint8)
             told += len(seen)

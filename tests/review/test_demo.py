@@ -33,13 +33,16 @@ def test_a_verdict_and_a_block_decline_the_next_payment_and_outlast_a_restart(tm
         page.goto(url)
         return text in page.inner_text("main")
 
+    def largest_case(url):
+        page.goto(f"{url}/?order=size")
+        return int(page.inner_text("tbody .size").split()[0])
+
     card = "4000000000000002"
     with Demo(tmp_path) as demo:
         url = demo.console(1)
         until(lambda: shows(f"{url}/verdicts", "simulation"), 120)
-        page.goto(f"{url}/?order=size")
+        until(lambda: largest_case(url) > 250, 120)  # the last payments may still be in the outbox
         expect(page.locator("tbody tr").first).to_contain_text("paid by newcomers")
-        assert int(page.inner_text("tbody .size").split()[0]) > 250
         assert page.locator("tbody tr").count() == 25
 
         first = demo.score(card)

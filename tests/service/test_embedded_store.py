@@ -170,7 +170,7 @@ def test_a_crash_has_the_store_examined_and_a_sound_one_kept(victim, model):
 
 
 def test_a_full_store_degrades_answers_and_loses_nothing(tmp_path, model):
-    with serving(tmp_path, model, {"history.embedded.MOST_BYTES": 2**19} | PATIENT) as server:
+    with serving(tmp_path, model, {"history.data_file.MOST_BYTES": 2**19} | PATIENT) as server:
         card = unique()
         assert not score(server, payment(card=card))["degraded"]
         results = score_batch(server, [payment(merchant=card) for _ in range(2000)])

@@ -23,31 +23,27 @@ import lmdb
 
 from askance.errors import AskanceError
 from askance.history import integrity, store
-from askance.history.integrity import SUM, TABLES, part_of_sum
+from askance.history.data_file import DamagedFileError, DataFile
+from askance.history.integrity import SUM, TABLES, sum_of
 from askance.history.store import (
     Change,
     Keys,
     StoreUnavailableError,
     Tables,
     checked,
-    with_checksum,
+    with_checksums,
 )
 from askance.history.store_migrations import migrate_embedded
 
 log = logging.getLogger("askance")
 
-MOST_BYTES = 2**40
 # A worker that is frozen in the middle of a write holds the others up for no longer than this.
 WAIT_SECONDS, _RENEWALS = 0.05, 10
 _IDENTITY, _REPORTED = b"identity", b"damaged\n"
 
 
-class _DamagedStoreError(Exception):
-    pass
-
-
 _DAMAGE = (
-    _DamagedStoreError,
+    DamagedFileError,
     lmdb.BadTxnError,
     lmdb.BadValsizeError,
     lmdb.CorruptedError,
@@ -58,6 +54,7 @@ _DAMAGE = (
     lmdb.PanicError,
     lmdb.VersionMismatchError,
 )
+_FAILURES = DamagedFileError, lmdb.Error, OSError
 
 
 class EmbeddedStore:
@@ -76,7 +73,7 @@ class EmbeddedStore:
         self._crashes_path = self._folder / "crashes.log"
         self._env: Any = None
         self._held = ExitStack()
-        self._turn = self._file = self._crashes = self._inode = self._size = 0
+        self._turn = self._crashes = self._inode = 0
         self._swept_to = [b"", b""]
         self._syncing = asyncio.Lock()
 
@@ -92,12 +89,17 @@ class EmbeddedStore:
             ) from None
         faulthandler.enable(self._crashes)
         self._held.callback(faulthandler.disable)
-        with self._failing(), self._alone():
+        try:
+            self._take_turn()
             if repair:
                 self._repair()
             elif not self._data.exists() or os.fstat(self._crashes).st_size:
                 raise StoreUnavailableError("it is about to be repaired")
             self._open()
+        except _FAILURES as error:
+            raise self._unavailable(error) from None
+        finally:
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     def examine(self) -> bool:
         if sound := not self._data.exists() or self._sound():
@@ -108,29 +110,21 @@ class EmbeddedStore:
 
     async def transact(self, keys: Keys, change: Change, lifetime: float | None = None) -> None:
         with self._writing() as txn:
-            get, put, tables = txn.get, txn.put, self._tables
-            stored = [
-                [get(key, None, table) for key in own]
-                for own, table in zip(keys, tables, strict=True)
-            ]
-            writes = change(Tables(*map(checked, keys, stored)))
+            cursors = [*map(txn.cursor, self._tables)]
+            stored = [[*map(cursor.get, own)] for cursor, own in zip(cursors, keys, strict=True)]
+            writes = change(Tables._make(map(checked, keys, stored)))
             if not any(writes):
                 return
-            moved = 0
-            for table, stamp, values in zip(tables, store.stamps(lifetime), writes, strict=True):
-                before = (
-                    dict(zip(keys.records, stored[0], strict=True))
-                    if values is writes.records
-                    else None
-                )
-                for key, value in values.items():
-                    put(key, value := with_checksum(key, stamp, value), db=table)
-                    if before:
-                        moved ^= part_of_sum(key, value) ^ part_of_sum(key, before[key])
-            self._add_to_sum(txn, moved)
+            self._file.make_room(sum(map(len, writes)))
+            written = [*map(with_checksums, writes, store.stamps(lifetime))]
+            for cursor, items in zip(cursors, written, strict=True):
+                cursor.putmulti(items)
+            pairs = zip(keys.records, stored[0], strict=True)
+            replaced = [pair for pair in pairs if pair[1] and pair[0] in writes.records]
+            self._add_to_sum(txn, replaced + written[0])
 
     async def maintain(self, *, sweep: bool) -> None:
-        with self._failing():
+        try:
             if not self._data.exists() or self._data.stat().st_ino != self._inode:
                 raise StoreUnavailableError("its file was replaced")
             if os.fstat(self._crashes).st_size:
@@ -140,6 +134,7 @@ class EmbeddedStore:
                 self._env.reader_check()
                 await self._sweep(0)
                 await self._sweep(1)
+            self._file.require_spare_room()
             # A sync holds up writers, and the next commit undoes its promise. So a store that the
             # journal can rebuild is synced only once it has fallen quiet.
             before, self._commit = self._commit, self._env.info()["last_txnid"]
@@ -147,6 +142,8 @@ class EmbeddedStore:
                 async with self._syncing:
                     self._synced = self._commit
                     await asyncio.to_thread(self._env.sync, True)
+        except _FAILURES as error:
+            raise self._unavailable(error) from None
 
     async def close(self) -> None:
         async with self._syncing:
@@ -165,8 +162,9 @@ class EmbeddedStore:
             log.error("The history store is damaged, and was set aside", extra={"kept_as": kept})
         os.ftruncate(self._crashes, 0)
         if self._data.exists():
-            self._require_not_cut()
-            migrate_embedded(self._data, self._identity, MOST_BYTES)
+            if not self._data.stat().st_size:
+                raise DamagedFileError
+            migrate_embedded(self._data, self._identity)
 
     def _sound(self, *options: str) -> bool:
         """In a process of its own, since LMDB aborts on some damage instead of reporting it."""
@@ -180,25 +178,23 @@ class EmbeddedStore:
 
     def _open(self) -> None:
         self._retire_stale_lock()
-        self._env = env = lmdb.open(
-            str(self._folder), MOST_BYTES, max_dbs=4, sync=False, readahead=False, mode=0o700
-        )
-        self._held.enter_context(env)
-        self._file = self._hold(self._data, os.O_RDWR)
-        self._inode, self._size = os.fstat(self._file).st_ino, 0
-        with env.begin(write=True) as txn:
-            self._tables = Tables(*(env.open_db(name, txn) for name in TABLES))
+        self._file = DataFile(self._data)
+        self._held.callback(self._file.close)
+        self._env, self._inode = self._file.env, self._file.inode
+        self._file.require_whole()
+        self._file.make_room(len(TABLES))
+        with self._env.begin(write=True) as txn:
+            self._tables = Tables(*(self._env.open_db(name, txn) for name in TABLES))
             (stored,) = checked([_IDENTITY], [txn.get(_IDENTITY, db=self._tables.notes)])
             if stored is store.DAMAGED:
-                raise _DamagedStoreError
+                raise DamagedFileError
             store.require_identity(str(self._folder), stored, self._identity)
             if stored is None and store.claims(self._identity):
-                value = with_checksum(_IDENTITY, store.stamps(None).notes, self._identity)
-                txn.put(_IDENTITY, value, db=self._tables.notes)
+                (item,) = with_checksums({_IDENTITY: self._identity}, store.stamps(None).notes)
+                txn.put(*item, db=self._tables.notes)
         # Never needlessly: a full disk would leave it empty, and the lock in use would be retired.
         if self._turn_path.read_text(errors="replace") != str(self._inode):
             self._turn_path.write_text(str(self._inode))
-        self._require_not_cut()
 
     def _retire_stale_lock(self) -> None:
         """LMDB's lock file says which commit is current, so it must not outlive its data file:
@@ -212,19 +208,6 @@ class EmbeddedStore:
         self._held.callback(os.close, descriptor)
         return descriptor
 
-    def _require_not_cut(self) -> None:
-        """LMDB never shrinks its file, and would die reading what was cut off."""
-        if self._env is None:
-            size, self._size = self._data.stat().st_size, 1
-        else:
-            status = os.fstat(self._file)
-            if not status.st_nlink:
-                raise StoreUnavailableError("its file was deleted")
-            size = status.st_size
-        if size < self._size:
-            raise _DamagedStoreError
-        self._size = size
-
     async def _sweep(self, which: int) -> None:
         table = self._tables[which]
         with self._writing() as txn:
@@ -235,17 +218,16 @@ class EmbeddedStore:
                 found = cursor.set_range(start) if start else cursor.first()
                 swept = list(islice(cursor, store.LEAST_SWEPT)) if found else []
                 self._swept_to[which] = swept[-1][0] if len(swept) == store.LEAST_SWEPT else b""
-                for key, value in swept:
-                    expired = (
-                        len(value) >= store.STAMP.size and store.STAMP.unpack_from(value)[1] < now
-                    )
-                    if expired and checked([key], [value])[0] is not store.DAMAGED:
-                        txn.delete(key, db=table)
-                        self._add_to_sum(txn, 0 if which else part_of_sum(key, value))
+                expired = [(key, value) for key, value in swept if store.has_expired(key, value, now)]
+                self._file.make_room(len(expired))
+                for key, _ in expired:
+                    txn.delete(key, db=table)
+                self._add_to_sum(txn, [] if which else expired)
             await asyncio.sleep(0.001)
 
-    def _add_to_sum(self, txn: Any, part: int) -> None:
-        if part:
+    def _add_to_sum(self, txn: Any, records: list[tuple[bytes, bytes]]) -> None:
+        """Each that comes, and each that goes."""
+        if part := sum_of(records):
             before = int.from_bytes(txn.get(SUM, b"", self._tables.notes))
             txn.put(SUM, (before ^ part).to_bytes(8), db=self._tables.notes)
 
@@ -253,18 +235,21 @@ class EmbeddedStore:
     def _writing(self) -> Iterator[Any]:
         if self._env is None:
             raise StoreUnavailableError("it is not open")
-        with self._failing(), self._alone():
-            self._require_not_cut()
+        try:
+            self._take_turn()
+            self._file.require_whole()
             with self._env.begin(write=True) as txn:
                 yield txn
+        except _FAILURES as error:
+            raise self._unavailable(error) from None
+        finally:
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _take_turn(self) -> None:
         deadline, commit, renewals = 0.0, None, _RENEWALS
         while True:
             try:
-                fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
+                return fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if time.monotonic() > deadline:
                     # Losing the race to others that do commit is no outage.
@@ -273,19 +258,11 @@ class EmbeddedStore:
                         raise StoreUnavailableError("another process is stuck in a write") from None
                     deadline, renewals = time.monotonic() + self._wait, renewals - 1
                 time.sleep(5e-5)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
-    @contextmanager
-    def _failing(self) -> Iterator[None]:
-        try:
-            yield
-        except _DAMAGE:
-            if self._data.exists() and self._inode in (0, self._data.stat().st_ino):
-                with suppress(OSError):
-                    os.write(self._crashes, _REPORTED)
-            raise StoreUnavailableError("its file is damaged") from None
-        except (lmdb.Error, OSError) as error:
-            raise StoreUnavailableError(str(error)) from None
+    def _unavailable(self, error: Exception) -> StoreUnavailableError:
+        if not isinstance(error, _DAMAGE):
+            return StoreUnavailableError(str(error))
+        if self._data.exists() and self._inode in (0, self._data.stat().st_ino):
+            with suppress(OSError):
+                os.write(self._crashes, _REPORTED)
+        return StoreUnavailableError("its file is damaged")

@@ -8,10 +8,10 @@ page, would pass that. So each commit also keeps a sum over all the records' key
 import sys
 from contextlib import suppress
 from pathlib import Path
-from zlib import crc32
 
 import lmdb
 from lmdb.verify import verify
+from zlib_ng.zlib_ng import crc32
 
 TABLES, SUM = (b"records", b"receipts", b"notes"), b"sum"
 UNSOUND = 3  # the exit status
@@ -19,8 +19,11 @@ UNSOUND = 3  # the exit status
 _MOST_RECEIPTS = 2_000_000
 
 
-def part_of_sum(key: bytes, value: bytes | None) -> int:
-    return crc32(value[-4:], crc32(key)) if value else 0
+def sum_of(records: list[tuple[bytes, bytes]]) -> int:
+    total = 0
+    for key, value in records:
+        total ^= crc32(key + value[-4:])
+    return total
 
 
 def is_sound(folder: Path, *, pages: bool) -> bool:
@@ -45,7 +48,7 @@ def is_sound(folder: Path, *, pages: bool) -> bool:
                 ):
                     print(key.hex())  # if the damage is in the key, no read would ever meet it
                 left -= 1
-                total ^= part_of_sum(key, value) if table is records else 0
+                total ^= sum_of([(key, value)]) if table is records else 0
             if left:
                 return False
     return not total and not (pages and verify(str(data)))  # type: ignore[no-untyped-call]

@@ -114,8 +114,8 @@ class SharedStore:
                     for prefix, stamp, values in zip(
                         PREFIXES, store.stamps(lifetime), writes, strict=True
                     )
-                    for key, value in values.items()
-                    for part in (prefix + key, store.with_checksum(key, stamp, value))
+                    for key, value in store.with_checksums(values, stamp)
+                    for part in (prefix + key, value)
                 ]
                 if await self._call(
                     "EVAL", _SWAP, 1, HASH, len(fields), b"".join(checks), *fields, *pairs

@@ -4,7 +4,8 @@ import struct
 import time
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 from askance.errors import AskanceError
 from askance.history.record import DAY, RECORD_FORMAT
@@ -92,13 +93,20 @@ async def read(store: Store, keys: Keys) -> Found:
 
 def stamps(lifetime: float | None) -> Tables[bytes]:
     now = time.time()
-    expiries = now + RECORD_SECONDS, now + (lifetime or RECEIPT_SECONDS), NEVER
-    return Tables(*(STAMP.pack(RECORD_FORMAT, int(min(end, NEVER))) for end in expiries))
+    return Tables(
+        STAMP.pack(RECORD_FORMAT, int(now + RECORD_SECONDS)),
+        STAMP.pack(RECORD_FORMAT, int(now + (lifetime or RECEIPT_SECONDS))),
+        STAMP.pack(RECORD_FORMAT, NEVER),
+    )
 
 
-def with_checksum(key: bytes, stamp: bytes, value: bytes) -> bytes:
-    value = stamp + value
-    return value + _CHECK(crc32(value, crc32(key)))
+def with_checksums(values: dict[bytes, bytes], stamp: bytes) -> list[tuple[bytes, bytes]]:
+    """Each key, and its value as it is stored."""
+    join = b"".join
+    return [
+        (key, join((stamp, value, _CHECK(crc32(value, crc32(key + stamp))))))
+        for key, value in values.items()
+    ]
 
 
 def checked(keys: list[bytes], stored: list[bytes | None]) -> list[bytes | None]:
@@ -107,6 +115,12 @@ def checked(keys: list[bytes], stored: list[bytes | None]) -> list[bytes | None]
         value and (value[start:-CHECK_BYTES] if crc32(value, crc32(key)) == _SOUND else DAMAGED)
         for key, value in zip(keys, stored, strict=True)
     ]
+
+
+def has_expired(key: bytes, stored: bytes, now: float) -> bool:
+    """A damaged one has not, since its stamp may be what is damaged."""
+    stamped = len(stored) >= STAMP.size and STAMP.unpack_from(stored)[1] < now
+    return stamped and checked([key], [stored])[0] is not DAMAGED
 
 
 def identity_of(key_id: str, entities: list[str]) -> bytes:

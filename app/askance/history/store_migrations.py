@@ -1,5 +1,6 @@
 """Stores of format 1. A copy is migrated, and takes the original's place only once it is whole."""
 
+import os
 import secrets
 import struct
 from collections.abc import Awaitable, Callable, Iterator
@@ -7,15 +8,16 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import lmdb
+from zlib_ng.zlib_ng import crc32
 
 from askance.atomic import replacing
 from askance.errors import AskanceError
 from askance.history import store
 from askance.history.advance import DamagedRecordError
-from askance.history.integrity import SUM, TABLES, part_of_sum
+from askance.history.data_file import MOST_BYTES, used_bytes
+from askance.history.integrity import SUM, TABLES, sum_of
 from askance.history.migrations import record_from_format_1
 from askance.history.receipts import Receipt, encoded
 
@@ -38,7 +40,7 @@ def receipt_from_format_1(stored: bytes) -> bytes:
 _CONVERSIONS = record_from_format_1, receipt_from_format_1
 
 
-def migrate_embedded(data: Path, identity: bytes, most_bytes: int) -> None:
+def migrate_embedded(data: Path, identity: bytes) -> None:
     options: dict[str, Any] = {"subdir": False, "lock": False, "max_dbs": 4}
     with lmdb.open(str(data), readonly=True, **options) as old, old.begin() as reading:
         if reading.get(b"ages") is None:
@@ -46,7 +48,7 @@ def migrate_embedded(data: Path, identity: bytes, most_bytes: int) -> None:
         with (
             _leaving_the_original(str(data.parent)),
             replacing(data) as scratch,
-            lmdb.open(str(scratch), most_bytes, sync=False, mode=0o700, **options) as new,
+            lmdb.open(str(scratch), MOST_BYTES, sync=False, mode=0o700, **options) as new,
         ):
             about = reading.get(b"identity", db=old.open_db(b"about", reading, create=False))
             store.require_identity(str(data.parent), about and _content(about), identity)
@@ -56,15 +58,14 @@ def migrate_embedded(data: Path, identity: bytes, most_bytes: int) -> None:
             ):
                 items = iter(reading.cursor(old.open_db(name, reading, create=False)))
                 while some := list(islice(items, _AT_ONCE)):
+                    converted = {key: convert(_content(value)) for key, value in some}
+                    written = store.with_checksums(converted, stamp)
                     with new.begin(table, write=True) as writing:
-                        for key, value in some:
-                            writing.put(
-                                key,
-                                value := store.with_checksum(key, stamp, convert(_content(value))),
-                            )
-                            total ^= part_of_sum(key, value) if table is tables[0] else 0
+                        writing.cursor().putmulti(written)
+                    total ^= sum_of(written) if table is tables[0] else 0
             with new.begin(tables[-1], write=True) as writing:
                 writing.put(SUM, total.to_bytes(8))
+            os.truncate(scratch, used_bytes(new))  # LMDB may leave free pages at the end unwritten
 
 
 async def migrate_shared(
@@ -85,11 +86,10 @@ async def migrate_shared(
             ):
                 async for names in _scan(call, old):
                     await call("EXPIRE", scratch, 600)  # in case this attempt goes no further
-                    pairs = []
-                    for name, value in zip(names, await call("MGET", *names), strict=True):
-                        if value:
-                            key = name.removeprefix(old)
-                            pairs += [new + key, store.with_checksum(key, stamp, convert(value))]
+                    found = zip(names, await call("MGET", *names), strict=True)
+                    converted = {name.removeprefix(old): convert(v) for name, v in found if v}
+                    written = store.with_checksums(converted, stamp)
+                    pairs = [part for key, value in written for part in (new + key, value)]
                     if pairs:
                         await call("HSET", scratch, *pairs)
         await call("HDEL", scratch, b"")

@@ -56,15 +56,13 @@ class StoredRecords:
             bad := [key for key, value in zip(self.keys, found, strict=True) if value is DAMAGED]
         ):
             raise DamagedRecordsError(bad)
-        if None not in found:
-            return cast(list[bytes], found)
-        tokens, erased = self._advance.keys, self._erased
-        return [
-            stored if stored is not None else b"" if token in erased else seeded
-            for token, stored, seeded in zip(
-                tokens, found, self._model.history.seed.beneath(tokens, found), strict=True
-            )
-        ]
+        records = cast(list[bytes], found.copy())
+        if absent := [at for at, value in enumerate(found) if value is None]:
+            tokens = [self._advance.keys[at] for at in absent]
+            seeded = self._model.history.seed.beneath(tokens, [None] * len(tokens))
+            for at, token, record in zip(absent, tokens, seeded, strict=True):
+                records[at] = b"" if token in self._erased else record
+        return records
 
     def apply(
         self, found: list[bytes | None], events: Events | None = None

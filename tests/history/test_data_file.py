@@ -1,0 +1,68 @@
+import asyncio
+import os
+import random
+import resource
+from contextlib import contextmanager
+
+import pytest
+
+from askance.history import data_file
+from askance.history.embedded import EmbeddedStore
+from askance.history.store import StoreUnavailableError, Tables, identity_of, read
+
+
+@contextmanager
+def opened(folder):
+    store = EmbeddedStore(folder, identity_of("key", ["card"]), None, journaled=True)
+    asyncio.run(store.open(repair=True))
+    try:
+        yield store
+    finally:
+        asyncio.run(store.close())
+
+
+def put(store, records):
+    asyncio.run(store.transact(Tables([*records], [], []), lambda _: Tables(records, {}, {})))
+
+
+def some_records(chance, count):
+    return {
+        chance.randrange(3000).to_bytes(8): chance.randbytes(chance.randrange(1, 4200))
+        for _ in range(count)
+    }
+
+
+def test_every_page_has_its_room_on_disk_before_it_is_written(tmp_path):
+    chance, expected = random.Random(0), {}
+    with opened(tmp_path) as store:
+        for _ in range(200):
+            put(store, records := some_records(chance, chance.choice([1, 2, 30, 400])))
+            expected |= records
+        status = (tmp_path / "data.mdb").stat()
+        assert status.st_size < 2**26
+        assert status.st_blocks * 512 >= status.st_size or not hasattr(os, "posix_fallocate")
+        assert asyncio.run(read(store, Tables([*expected], [], []))).records == [*expected.values()]
+    assert store.examine()
+
+
+def test_a_write_that_finds_no_room_is_refused_whole(tmp_path):
+    chance, limits = random.Random(1), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with opened(tmp_path) as store:
+        put(store, first := some_records(chance, 5))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+        try:
+            with pytest.raises(StoreUnavailableError, match="too large"):
+                put(store, dict.fromkeys(first, b"later") | some_records(chance, 1000))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert asyncio.run(read(store, Tables([*first], [], []))).records == [*first.values()]
+    assert store.examine()
+
+
+def test_a_file_left_stretched_by_a_killed_process_is_cut_back(tmp_path):
+    with opened(tmp_path) as store:
+        put(store, records := some_records(random.Random(2), 50))
+    os.truncate(tmp_path / "data.mdb", data_file.MOST_BYTES)
+    with opened(tmp_path) as store:
+        assert (tmp_path / "data.mdb").stat().st_size < 2**22
+        assert asyncio.run(read(store, Tables([*records], [], []))).records == [*records.values()]

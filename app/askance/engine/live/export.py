@@ -41,6 +41,7 @@ def exported(journal: Journal, since: float) -> Iterator[pl.DataFrame]:
     start, end = blocks.position_at(journal, since), blocks.end_position(journal)
     fields, attributions = dict[str, Any](), dict[str, Any]()
     for form in blocks.forms(journal, start, end):
+        fields |= dict.fromkeys(_id_column(form), pl.String)
         for field in form.schema.fields:
             kind, name = _KINDS.get(field.role, pl.String), _own_name(field.name)
             fields[name] = kind if fields.get(name, kind) == kind else pl.String
@@ -114,9 +115,16 @@ def _fields(form: Form, part: Entries) -> dict[str, Any]:
                 "hex"
             )
             columns[f"{name}_hash"] = hashes.scatter(np.flatnonzero(batch.tokens[:, at] <= 1), None)
+    columns |= {name: [entry.decision_id for entry in part.rows] for name in _id_column(form)}
     if schema.time:
         columns[_own_name(schema.time.name)] = _times(batch.times)
     return columns
+
+
+def _id_column(form: Form) -> list[str]:
+    """Under the model's own name too, so that it can read the export as it reads any file."""
+    columns = form.schema.id_columns
+    return [name for name in columns if len(columns) == 1 and name == _own_name(name)]
 
 
 def _own_name(name: str) -> str:

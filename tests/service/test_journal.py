@@ -203,10 +203,10 @@ def test_damage_in_the_journal_is_found_and_its_index_mended(tmp_path, model, ne
         drained(server)
         server.stop()
         with closing(Journal(server.journal, model.key)) as journal, journal.writing() as link:
-            blocks, keys = tables.blocks, tables.keys
+            blocks = tables.blocks
             link.execute(blocks.update().where(blocks.c.block == 0).values(sealed=bytes(99)))
             link.execute(blocks.update().where(blocks.c.block == 1).values(ids=bytes(1024)))
-            link.execute(keys.delete().where(keys.c.block == 2))
+            link.execute(blocks.update().where(blocks.c.block == 2).values(entities=b"cut"))
         server.start()
         until(lambda: server.metric("journal_damaged_total") == 3)
         for answer in answers[128::100]:

@@ -25,7 +25,7 @@ from askance.features.from_json import InvalidTransactionError
 from askance.history import store as stores
 from askance.history.receipts import PROGRESS, progress_of
 from askance.history.store import StoreUnavailableError, Tables
-from askance.journal import blocks, lists
+from askance.journal import labels, lists
 from askance.journal.database import Journal
 from askance.model.description import example
 from askance.tables import values
@@ -35,8 +35,6 @@ from askance.tables.write import check_output, write_table
 
 Result = TypeVar("Result")
 
-# In one transaction, during which the service's decisions wait in the outbox.
-_LABELS_AT_ONCE = 50_000
 _WHO = "command line"
 
 
@@ -70,22 +68,21 @@ def label(model_path: Path, path: Path, places: Places, read: ReadOptions) -> No
     live = Administration(model, journal := open_journal(model, places, existing=True))
     given = read_labels(path, model.schema, read, alone=True).standing()
     keys = map(live.keys.of_id, given.ids.to_list())
-    labels = [*map(new_label, keys, given.values.tolist(), given.known_at.tolist())]
-    with journal.reading() as connection:
-        found = blocks.positions_of(journal, connection, [one.key for one in labels])
-    require(
-        found or not labels,
-        f"none of the {len(labels):,} ids is in the journal in {journal.where}, so nothing was "
-        "recorded. Check the id column; for payments from before the service, run askance backfill",
-    )
+    new = [*map(new_label, keys, given.values.tolist(), given.known_at.tolist())]
+    try:
+        results = Counter(labels.add(journal, new, who=_WHO, must_match=True))
+    except labels.NoMatchError:
+        raise AskanceError(
+            f"none of the {len(new):,} ids is in the journal in {journal.where}, so nothing was "
+            "recorded. Check the id column; for payments from before the service, run askance "
+            "backfill"
+        ) from None
     counts = Counter[str]()
-    for start in range(0, len(labels), _LABELS_AT_ONCE):
-        counts.update(
-            one.status for one in live.label(labels[start : start + _LABELS_AT_ONCE], _WHO)
-        )
+    for (status, matched), count in results.items():
+        counts.update({status: count, "unmatched": 0 if matched else count})
     for text in given.notes:
         note(text)
-    if unmatched := len(labels) - len(found):
+    if unmatched := counts["unmatched"]:
         note(f"{unmatched:,} ids match no payment yet. Their labels wait in the journal for one.")
     if counts["superseded"]:
         note(f"{counts['superseded']:,} labels gave way to ones that became known later.")

@@ -21,16 +21,19 @@ def sort_out(
 ) -> Sorting[Key]:
     """Rows in order of arrival, each with its retry keys. `known` holds the fingerprint under each
     key met so far, and gains these rows'."""
-    found = Sorting[Key]([], {}, [])
+    found: Sorting[Key] = Sorting([], {}, [])
+    is_new = known.keys().isdisjoint
     for row, (own, fingerprint) in enumerate(zip(keys, fingerprints, strict=True)):
+        if is_new(own):
+            found.fresh.append(row)
+            for key in own:
+                known[key] = fingerprint
+            continue
         earlier = [key for key in own if key in known]
         if not all(_same(known[key], fingerprint) for key in earlier):
             found.conflicts.append(row)
             continue
-        if earlier:
-            found.repeats[row] = earlier[0]
-        else:
-            found.fresh.append(row)
+        found.repeats[row] = earlier[0]
         for key in own:
             known.setdefault(key, fingerprint)
     return found

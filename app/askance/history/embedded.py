@@ -218,7 +218,9 @@ class EmbeddedStore:
                 found = cursor.set_range(start) if start else cursor.first()
                 swept = list(islice(cursor, store.LEAST_SWEPT)) if found else []
                 self._swept_to[which] = swept[-1][0] if len(swept) == store.LEAST_SWEPT else b""
-                expired = [(key, value) for key, value in swept if store.has_expired(key, value, now)]
+                expired = [
+                    (key, value) for key, value in swept if store.has_expired(key, value, now)
+                ]
                 self._file.make_room(len(expired))
                 for key, _ in expired:
                     txn.delete(key, db=table)

@@ -1,6 +1,7 @@
 """Reading the journal's blocks: by number, by position, by id and by entity."""
 
 import logging
+from bisect import insort
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -10,15 +11,16 @@ import numpy as np
 import sqlalchemy as sql
 import zstandard
 
-from askance.journal.database import Journal, signed
+from askance.journal import index
+from askance.journal.database import Journal
 from askance.journal.entries import Entries, Entry, Form, decoded, encoded, form_of, form_part
 from askance.journal.sealing import DamagedError
-from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, about, blocks, keys
+from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, about, blocks
 
 log = logging.getLogger("askance")
 
 # For more ids than this, reading every block's ids is quicker than probing every segment.
-_WORTH_A_SCAN = 4000
+_WORTH_A_SCAN = 1000
 _BLOCKS_AT_ONCE = 256
 
 # By block, the positions whose entries are wanted. The others may read as erased.
@@ -40,8 +42,14 @@ class Block(NamedTuple):
         rows = enumerate(self.rows, self.number * BLOCK_ROWS)
         return [Recorded(position, self.form, entry) for position, entry in rows if entry]
 
-    def ids(self) -> bytes:
-        return b"".join([entry.key[:8] if entry else bytes(8) for entry in self.rows])
+    def keys(self) -> dict[str, bytes]:
+        """The columns that the index is made from."""
+        count = len(self.form.schema.entities)
+        tokens = [token for entry in self.rows if entry for token in entry.tokens[:count]]
+        return {
+            "ids": b"".join([entry.key[:8] if entry else bytes(8) for entry in self.rows]),
+            "entities": index.entity_marks(np.array(tokens, np.uint64)),
+        }
 
     def columns(self, journal: Journal) -> dict[str, Any]:
         times = [entry.decided_at for entry in self.rows if entry] or [0.0]
@@ -50,7 +58,7 @@ class Block(NamedTuple):
             "first_at": min(times),
             "last_at": max(times),
             "decided": self.form.heading is not None,
-            "ids": self.ids(),
+            **self.keys(),
             "sealed": journal.seal.encrypt(zstandard.compress(encoded(self.form, self.rows), 1)),
         }
 
@@ -167,11 +175,14 @@ def positions_of(
     journal: Journal, connection: sql.Connection, ids: list[int], since: float | None = None
 ) -> dict[int, list[int]]:
     """Where these id numbers occur, oldest first, in blocks that reach `since` or later."""
-    query = sql.select(blocks.c.block, blocks.c.ids)
+    query, first = sql.select(blocks.c.block, blocks.c.ids), 0
     if since is not None:
-        query = query.where(blocks.c.last_at >= since)
+        query = query.where(recent := blocks.c.last_at >= since)
+        earliest = sql.select(blocks.c.block).where(recent).order_by(blocks.c.last_at).limit(1)
+        # Blocks are only roughly in order of time, so a segment more is searched.
+        first = (connection.scalar(earliest) or 0) - SEGMENT_BLOCKS
     if len(ids) < _WORTH_A_SCAN:
-        numbers = connection.scalars(_blocks_with(journal, connection, ids, since)).all()
+        numbers = index.blocks_with(journal, connection, index.IDS, ids, first)
         query = query.where(journal.among(blocks.c.block, numbers))
     return matching(connection, query, ids)
 
@@ -181,18 +192,26 @@ def matching(connection: sql.Connection, query: Any, ids: list[int]) -> dict[int
     wanted, found = np.sort(np.array(ids, np.int64)), dict[int, list[int]]()
     if not ids:
         return found
+    # Ids are hashes, so their low bits rule out nearly all others without a search.
+    likely = np.zeros(16 << len(ids).bit_length(), bool)
+    likely[wanted & len(likely) - 1] = True
     for part in connection.execute(query, execution_options={"yield_per": 4096}).partitions():
         held = np.frombuffer(b"".join([row[1].ljust(8 * BLOCK_ROWS, b"\0") for row in part]), "<i8")
-        (places,) = (wanted.take(wanted.searchsorted(held), mode="clip") == held).nonzero()
-        for place, number in zip(places.tolist(), held[places].tolist(), strict=True):
-            position = part[place // BLOCK_ROWS][0] * BLOCK_ROWS + place % BLOCK_ROWS
-            found.setdefault(number, []).append(position)
-    return {number: sorted(positions) for number, positions in found.items()}
+        (places,) = likely[held & len(likely) - 1].nonzero()
+        places = places[wanted.take(wanted.searchsorted(held[places]), mode="clip") == held[places]]
+        starts = np.array([row[0] for row in part]) * BLOCK_ROWS
+        positions = starts[places // BLOCK_ROWS] + places % BLOCK_ROWS
+        for number, position in zip(held[places].tolist(), positions.tolist(), strict=True):
+            if number in found:
+                insort(found[number], position)
+            else:
+                found[number] = [position]
+    return found
 
 
 def blocks_of_entity(journal: Journal, connection: sql.Connection, token: int) -> list[int]:
-    """Newest first."""
-    return sorted(connection.scalars(_blocks_with(journal, connection, [signed(token)])))[::-1]
+    """Oldest first, and now and then with one that it is not in."""
+    return index.blocks_with(journal, connection, index.ENTITIES, [token])
 
 
 def of_entity(
@@ -200,7 +219,7 @@ def of_entity(
 ) -> list[Recorded]:
     """Newest first."""
     found: list[Recorded] = []
-    numbers, step = blocks_of_entity(journal, connection, token), 8
+    numbers, step = blocks_of_entity(journal, connection, token)[::-1], 8
     while numbers and (most is None or len(found) < most):
         some, numbers, step = numbers[:step], numbers[step:], 2 * step
         read_now = [
@@ -214,21 +233,3 @@ def by_form(recorded: Iterable[Recorded]) -> Iterator[Entries]:
     for _, run in groupby(recorded, lambda one: id(one.form)):
         first, *others = run
         yield Entries(first.form, [first.entry, *[one.entry for one in others]])
-
-
-def _blocks_with(
-    journal: Journal, connection: sql.Connection, wanted: list[int], since: float | None = None
-) -> sql.Select[Any]:
-    # Each in a query of its own, which is when SQLite takes them from the index.
-    first, last = (sql.select(end(blocks.c.block)) for end in (sql.func.min, sql.func.max))
-    if since is not None:
-        first = sql.select(blocks.c.block).where(blocks.c.last_at >= since)
-        first = first.order_by(blocks.c.last_at).limit(1)
-    low, high = connection.execute(
-        sql.select(first.scalar_subquery(), last.scalar_subquery())
-    ).one()
-    # Blocks are only roughly in order of time, so the segment before is searched too.
-    segments = () if low is None else range(low // SEGMENT_BLOCKS - 1, high // SEGMENT_BLOCKS + 1)
-    return sql.select(keys.c.block).where(
-        journal.among(keys.c.segment, segments), journal.among(keys.c.key, wanted)
-    )

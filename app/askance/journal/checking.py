@@ -5,14 +5,12 @@ A block's seal vouches for its entries. What leads to them is not sealed, but ca
 
 import logging
 import random
-from typing import Any
 
 import sqlalchemy as sql
 
-from askance.history.record import PLACEHOLDER
-from askance.journal import blocks, tables, writing
-from askance.journal.blocks import Block, id_number
-from askance.journal.database import Journal, signed
+from askance.journal import blocks, index, tables
+from askance.journal.blocks import Block
+from askance.journal.database import Journal
 from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS
 
 log = logging.getLogger("askance")
@@ -32,17 +30,17 @@ class Checker:
         journal, number = self._journal, tables.blocks.c.block
         if self._next is None:
             self._next = random.randint(0, blocks.end_position(journal) // BLOCK_ROWS)
-        listing = sql.select(number, tables.blocks.c.ids).order_by(number).limit(_BLOCKS_AT_ONCE)
+        listing = sql.select(number).order_by(number).limit(_BLOCKS_AT_ONCE)
         with journal.reading() as connection:
-            found = connection.execute(listing.where(number >= self._next)).all()
+            found = connection.scalars(listing.where(number >= self._next)).all()
             rest = listing.where(number < self._next).limit(_BLOCKS_AT_ONCE - len(found))
-            ids = dict([*found, *connection.execute(rest).all()])
-            self._next = [-1, *ids][-1] + 1
-            numbers = ids.keys() - self._lost
+            found = [*found, *connection.scalars(rest)]
+            self._next = [-1, *found][-1] + 1
+            numbers = {*found} - self._lost
             sound = {
                 block.number
                 for block in blocks.numbered(journal, connection, numbers)
-                if _indexed(journal, connection, block, ids[block.number])
+                if _indexed(journal, connection, block)
             }
         return sum(map(self._mend, numbers - sound))
 
@@ -50,32 +48,28 @@ class Checker:
         """Whether it is damaged on a second look: another process may have been changing it."""
         journal, table = self._journal, tables.blocks
         with journal.writing() as connection:
-            ids = connection.scalar(sql.select(table.c.ids).where(table.c.block == number))
+            own = table.c.block == number
             block = next(blocks.numbered(journal, connection, [number]), None)
-            if ids is None or (block and _indexed(journal, connection, block, ids)):
+            gone = connection.scalar(sql.select(table.c.block).where(own)) is None
+            if gone or (block and _indexed(journal, connection, block)):
                 return False
             if block:
-                mended = table.update().values(ids=block.ids())
-                connection.execute(mended.where(table.c.block == number))
-                writing.add_keys(journal, connection, {number: list(_keys_of(block))})
+                connection.execute(table.update().where(own).values(block.keys()))
+                if index.is_full(connection, number // SEGMENT_BLOCKS):
+                    index.sort_segment(connection, number // SEGMENT_BLOCKS)
                 log.error("The journal's index was damaged, and mended", extra={"block": number})
             else:
                 self._lost.add(number)
         return True
 
 
-def _keys_of(block: Block) -> set[int]:
-    entities, entries = len(block.form.schema.entities), [*filter(None, block.rows)]
-    tokens = {token for entry in entries for token in entry.tokens[:entities]}
-    ids = {id_number(entry.key) for entry in entries}
-    return ids | {signed(token) for token in tokens if token > PLACEHOLDER}
-
-
-def _indexed(journal: Journal, connection: sql.Connection, block: Block, ids: Any) -> bool:
-    table, keys = tables.keys, _keys_of(block)
-    present = sql.select(sql.func.count()).where(
-        table.c.segment == block.number // SEGMENT_BLOCKS,
-        journal.among(table.c.key, keys),
-        table.c.block == block.number,
+def _indexed(journal: Journal, connection: sql.Connection, block: Block) -> bool:
+    table, keys = tables.blocks, block.keys()
+    stored = sql.select(*(table.c[name] for name in keys)).where(table.c.block == block.number)
+    marks = index.marks_of(**keys)
+    return connection.execute(stored).first() == (*keys.values(),) and index.leads_to(
+        journal,
+        connection,
+        block.number,
+        marks[marks > 0],  # an erased entry's is zero
     )
-    return ids == block.ids() and connection.scalar(present) == len(keys)

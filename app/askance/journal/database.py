@@ -85,6 +85,10 @@ class Journal:
         """An insert that has `on_conflict_do_update`."""
         return (sqlite if self._path else postgresql).insert(table)
 
+    def insert_all(self, connection: sql.Connection, insert: Any, rows: list[Any]) -> None:
+        """Tuples in the order of the table's columns, which skip SQLAlchemy's work on each."""
+        connection.exec_driver_sql(str(insert.compile(connection)), rows)
+
     def listed(self, numbers: Iterable[int]) -> str:
         """Many integers as one parameter, which is far cheaper than a parameter for each."""
         text = orjson.dumps(list(numbers)).decode()
@@ -196,10 +200,13 @@ def signed(token: int) -> int:
     return token - (token >> 63 << 64)
 
 
+class _Untyped(sql.types.UserDefinedType[str]):
+    cache_ok = True
+
+
 def _array(listed: Any) -> Any:
     """Untyped, so that PostgreSQL parses it once. It would cast text again for every row."""
-    untyped: Any = sql.type_coerce(listed, sql.types.UserDefinedType())
-    return sql.cast(untyped, postgresql.ARRAY(sql.BigInteger))
+    return sql.cast(sql.type_coerce(listed, _Untyped()), postgresql.ARRAY(sql.BigInteger))
 
 
 def _revision(connection: sql.Connection) -> str | None:
@@ -231,7 +238,9 @@ def _postgresql_engine(where: str) -> sql.Engine:
         raise AskanceError("--journal takes a file, a postgresql:// URL, or off") from None
     url = url.set(drivername="postgresql+psycopg")
     defaults = {name: value for name, value in _POSTGRESQL.items() if name not in url.query}
-    engine = sql.create_engine(url, connect_args=defaults, pool_pre_ping=True, pool_size=2)
+    engine = sql.create_engine(
+        url, connect_args=defaults, paramstyle="format", pool_pre_ping=True, pool_size=2
+    )
 
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

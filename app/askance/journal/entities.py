@@ -1,6 +1,7 @@
 """What the journal knows of one entity, in a time that does not grow with how busy it is."""
 
 import threading
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,8 +10,8 @@ import sqlalchemy as sql
 from askance.history.record import PLACEHOLDER
 from askance.journal import blocks, labels, tables
 from askance.journal.blocks import Recorded
-from askance.journal.database import Journal, signed
-from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, keys
+from askance.journal.database import Journal
+from askance.journal.tables import BLOCK_ROWS
 
 _LABELS_AT_ONCE = 5000
 
@@ -24,21 +25,9 @@ def around(
     after: int,
 ) -> list[Recorded]:
     """Some of its payments before a position, and some from there on; in order of position."""
-    number = position // BLOCK_ROWS
-    ends = [sql.select(end(tables.blocks.c.block)) for end in (sql.func.min, sql.func.max)]
-    low, high = connection.execute(sql.select(*(end.scalar_subquery() for end in ends))).one()
-    if low is None:
-        return []
-    own = sql.select(keys.c.block).where(keys.c.key == signed(token))
-    first, middle, last = (at // SEGMENT_BLOCKS for at in (low, min(number, high), high))
-    earlier = own.where(journal.among(keys.c.segment, range(first, middle + 1)))
-    earlier = earlier.where(keys.c.block <= number).limit(before + 1)
-    later = own.where(journal.among(keys.c.segment, range(middle, last + 1)))
-    later = later.where(keys.c.block > number).limit(after)
-    numbers = [
-        *connection.scalars(earlier.order_by(keys.c.segment.desc(), keys.c.block.desc())),
-        *connection.scalars(later.order_by(keys.c.segment, keys.c.block)),
-    ]
+    numbers = blocks.blocks_of_entity(journal, connection, token)
+    split = bisect(numbers, position // BLOCK_ROWS)
+    numbers = numbers[max(split - before - 1, 0) : split + after]
     found = [
         Recorded(at, block.form, entry)
         for block in blocks.numbered(journal, connection, numbers)

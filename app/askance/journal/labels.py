@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 import sqlalchemy as sql
 
 from askance.features.masking import without_long_numbers
@@ -36,20 +37,62 @@ class Result(NamedTuple):
     matched: bool  # whether a payment has its id yet
 
 
-def add(journal: Journal, given: Sequence[NewLabel], *, who: str = "") -> list[Result]:
-    with journal.writing() as connection:
-        return add_within(journal, connection, given, who, "")
+_RECORDED, _WAITING = Result("recorded", True), Result("recorded", False)
+# In one transaction, during which the service's decisions wait in the outbox.
+_AT_ONCE = 50_000
+
+
+class NoMatchError(Exception):
+    pass
+
+
+def add(
+    journal: Journal, given: Sequence[NewLabel], *, who: str = "", must_match: bool = False
+) -> list[Result]:
+    """Their payments are searched for before any lock is taken, since that may take seconds.
+
+    With `must_match`, labels of which none has a payment are refused.
+    """
+    end = blocks.end_position(journal)
+    with journal.reading() as connection:
+        places = blocks.positions_of(journal, connection, [label.key for label in given])
+    if must_match and given and not places:
+        raise NoMatchError
+    # In the order of their payments, each block is read once, here and by whoever applies them.
+    numbers = [places.get(label.key, (end,))[-1] // tables.BLOCK_ROWS for label in given]
+    order, results = np.argsort(numbers, kind="stable").tolist(), [_WAITING] * len(given)
+    for start in range(0, len(order), _AT_ONCE):
+        rows, table = order[start : start + _AT_ONCE], tables.blocks
+        some = [given[row] for row in rows]
+        # Meanwhile payments may have come, or been erased.
+        near = journal.among(table.c.block, {numbers[row] for row in rows})
+        query = sql.select(table.c.block, table.c.ids)
+        query = query.where(near | (table.c.block >= end // tables.BLOCK_ROWS))
+        with journal.writing() as connection:
+            found = blocks.matching(connection, query, [label.key for label in some])
+            done = _add(journal, connection, some, found, _sealed(journal, who, ""))
+        for row, result in zip(rows, done, strict=True):
+            results[row] = result
+    return results
 
 
 def add_within(
     journal: Journal, connection: sql.Connection, given: Sequence[NewLabel], who: str, note: str
 ) -> list[Result]:
+    places = blocks.positions_of(journal, connection, [label.key for label in given])
+    return _add(journal, connection, given, places, _sealed(journal, who, note))
+
+
+def _add(
+    journal: Journal,
+    connection: sql.Connection,
+    given: Sequence[NewLabel],
+    places: dict[int, list[int]],
+    sealed: bytes | None,
+) -> list[Result]:
     """The latest stands: by `known_at` where both say, and otherwise by arrival."""
-    author = msgspec.msgpack.encode([who, without_long_numbers(note)])
-    sealed, now = journal.seal.encrypt(author) if who or note else None, time.time()
-    ids = list({label.key: None for label in given})
+    ids, now = sorted([label.key for label in given]), time.time()
     standing = {one.key: one for one in _read(connection, journal.among(labels.c.key, ids))}
-    places = blocks.positions_of(journal, connection, ids)
     change = take_numbers(connection, "changes", len(given))
     new: dict[int, Label] = {}
     results = []
@@ -67,9 +110,14 @@ def add_within(
         else:
             change += 1
             new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
-            results.append(Result("recorded", matched))
+            results.append(_RECORDED if matched else _WAITING)
     _write(journal, connection, list(new.values()), sealed)
     return results
+
+
+def _sealed(journal: Journal, who: str, note: str) -> bytes | None:
+    author = msgspec.msgpack.encode([who, without_long_numbers(note)])
+    return journal.seal.encrypt(author) if who or note else None
 
 
 def join_waiting(
@@ -178,9 +226,7 @@ def _write(
     upsert = insert.on_conflict_do_update(
         index_elements=["key"], set_={name: insert.excluded[name] for name in replacing}
     )
-    names = (*Label._fields, "sealed")
-    rows = [dict(zip(names, (*label, sealed), strict=True)) for label in sorted(given)]
-    connection.execute(upsert, rows)
+    journal.insert_all(connection, upsert, [(*label, sealed) for label in given])
     for withdrawn in (False, True):
         positions = [
             label.position

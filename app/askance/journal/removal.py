@@ -2,10 +2,10 @@
 
 import time
 
+import numpy as np
 import sqlalchemy as sql
 
-from askance.journal import blocks, lists, tables
-from askance.journal.blocks import id_number
+from askance.journal import blocks, index, lists, tables
 from askance.journal.database import Journal, signed
 from askance.journal.lists import Listing, NewListing
 from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS
@@ -26,12 +26,11 @@ def expire(journal: Journal, keep: float) -> bool:
             connection.execute(rows.delete().where(within), ranges)
         connection.execute(table.delete().where(journal.among(table.c.block, numbers)))
         oldest = connection.scalar(sql.select(sql.func.min(table.c.block)))
-        unused = sql.true() if oldest is None else tables.keys.c.segment < oldest // SEGMENT_BLOCKS
-        connection.execute(tables.keys.delete().where(unused))
-        if 0 < len(numbers) < _BLOCKS_AT_ONCE and oldest is not None:
-            # A quiet service takes months to fill a segment.
-            own = tables.keys.c.segment == oldest // SEGMENT_BLOCKS
-            connection.execute(tables.keys.delete().where(own, tables.keys.c.block < oldest))
+        segment = None if oldest is None else oldest // SEGMENT_BLOCKS
+        index.drop_before(connection, segment)
+        caught_up = 0 < len(numbers) < _BLOCKS_AT_ONCE
+        if caught_up and segment is not None and index.is_full(connection, segment):
+            index.sort_segment(connection, segment)  # the rest of it may stay for months
         waiting = tables.labels.c.position.is_(None) & (tables.labels.c.received_at < horizon)
         connection.execute(tables.labels.delete().where(waiting))
         connection.execute(
@@ -59,28 +58,20 @@ def erase(journal: Journal, token: int, who: str) -> int:
 
 
 def _erase_from(journal: Journal, numbers: list[int], token: int) -> int:
-    table, keys, positions = tables.blocks, tables.keys, []
+    table, positions = tables.blocks, []
     with journal.writing() as connection:
         journal.overwrite_deleted(connection)
         for block in list(blocks.numbered(journal, connection, numbers)):
             gone = [one for one in block.recorded() if token in one.entry.tokens]
             positions += [one.position for one in gone]
+            before = index.marks_of(**block.keys())
             for one in gone:
                 block.rows[one.position % BLOCK_ROWS] = None
-            sealed = {
-                name: value
-                for name, value in block.columns(journal).items()
-                if name in ("ids", "sealed")
-            }
-            connection.execute(table.update().where(table.c.block == block.number).values(sealed))
-            own = [signed(token), *(id_number(one.entry.key) for one in gone)]
-            connection.execute(
-                keys.delete().where(
-                    keys.c.segment == block.number // SEGMENT_BLOCKS,
-                    journal.among(keys.c.key, own),
-                    keys.c.block == block.number,
-                )
-            )
+            keys = block.keys()
+            changed = {**keys, "sealed": block.columns(journal)["sealed"]}
+            connection.execute(table.update().where(table.c.block == block.number).values(changed))
+            marks = np.setdiff1d(before, index.marks_of(**keys))
+            index.drop(journal, connection, block.number, marks)
         for rows in (tables.flags, tables.labels):
             connection.execute(rows.delete().where(journal.among(rows.c.position, positions)))
     return len(positions)

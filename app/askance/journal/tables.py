@@ -20,8 +20,7 @@ from sqlalchemy import (
 
 REVISION, VERSION_TABLE = "0001", "askance_version"
 BLOCK_ROWS = 128
-# Keys are hashes, so one index over them all would have each insert dirty a page of its own.
-# Each run of this many blocks has its own part of the index, small enough to stay in the cache.
+# Each run of this many blocks has an index of its own.
 SEGMENT_BLOCKS = 512
 
 # SQLite stores rows in order of a primary key only if its type is spelled INTEGER.
@@ -46,18 +45,17 @@ blocks = Table(
     Column("last_at", Double, nullable=False),
     Column("decided", Boolean, nullable=False),  # false for backfilled payments
     Column("ids", LargeBinary, nullable=False),  # each entry's key, as an int64; 0 if erased
+    Column("entities", LargeBinary, nullable=False),  # their marks, for the index
     Column("sealed", LargeBinary, nullable=False),
     Index("askance_blocks_by_time", "last_at"),
 )
 
-# Where each id and each entity occurs.
-keys = Table(
-    "askance_keys",
+# Where each id and each entity occurs, as `index.py` describes.
+buckets = Table(
+    "askance_buckets",
     metadata,
-    Column("segment", Integer, primary_key=True),
-    Column("key", BigInteger, primary_key=True),
-    Column("block", BigInteger, primary_key=True),
-    sqlite_with_rowid=False,
+    Column("bucket", Serial, primary_key=True, autoincrement=False),
+    Column("words", LargeBinary, nullable=False),
 )
 
 # Decisions that were flagged, or not approved.
@@ -81,14 +79,14 @@ flags = Table(
 labels = Table(
     "askance_labels",
     metadata,
-    Column("key", Serial, primary_key=True, autoincrement=False),
-    Column("change", BigInteger, nullable=False),
+    Column("key", BigInteger, nullable=False),
+    Column("change", Serial, primary_key=True, autoincrement=False),
     Column("fraud", Boolean),  # null once withdrawn
     Column("known_at", Double),  # null if it did not say
     Column("received_at", Double, nullable=False),
     Column("position", BigInteger),  # null until its payment is here
     Column("sealed", LargeBinary),  # who gave it, and their note
-    Index("askance_labels_by_change", "change"),
+    Index("askance_labels_by_key", "key", unique=True),
     Index("askance_labels_by_position", "position"),
 )
 

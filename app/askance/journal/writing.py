@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sqlalchemy as sql
 
-from askance.history.record import PLACEHOLDER
 from askance.history.store import RECEIPT_SECONDS
-from askance.journal import blocks, labels, lists, tables
+from askance.journal import blocks, index, labels, lists, tables
 from askance.journal.blocks import Block, id_number, id_numbers
 from askance.journal.database import Journal, signed, take_numbers
 from askance.journal.entries import ANSWERED, REREAD, Entries, Entry
@@ -30,7 +29,7 @@ def record(journal: Journal, parts: Sequence[Entries], absent_before: int | None
         placed: dict[int, int] = {}
         for part in fresh:
             ids = id_numbers(part.rows)
-            positions = _append(journal, connection, part, ids)
+            positions = _append(journal, connection, part)
             placed.update(zip(ids, positions, strict=True))
             if part.form.heading:
                 decision = part.decision()
@@ -86,8 +85,8 @@ def _positions(
     return [position for positions in found for position in positions]
 
 
-def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: list[int]) -> range:
-    """Write blocks and their keys, and return the positions that the entries took."""
+def _append(journal: Journal, connection: sql.Connection, part: Entries) -> range:
+    """Write blocks, and return the positions that the entries took."""
     table, rows = tables.blocks, list[Entry | None](part.rows)
     number = take_numbers(connection, "next_block", 0)
     short = sql.func.length(table.c.ids) < 8 * _TOPPED_UP_TO
@@ -102,33 +101,11 @@ def _append(journal: Journal, connection: sql.Connection, part: Entries, ids: li
         Block(number + at, part.form, rows[start : start + BLOCK_ROWS])
         for at, start in enumerate(range(0, len(rows), BLOCK_ROWS))
     ]
-    take_numbers(connection, "next_block", len(written) - bool(held))
+    last_before = max(take_numbers(connection, "next_block", len(written) - bool(held)) - 1, 0)
     connection.execute(table.insert(), [block.columns(journal) for block in written])
-
-    entities = len(part.form.schema.entities)
-    tokens = np.array([entry.tokens[:entities] for entry in part.rows], np.uint64)
-    keys = np.column_stack([np.array(ids), tokens.view(np.int64)])
-    split = np.split(keys, range(BLOCK_ROWS - held, len(keys), BLOCK_ROWS))
-    by_block = {
-        block.number: np.unique(own[own.view(np.uint64) > PLACEHOLDER]).tolist()
-        for block, own in zip(written, split, strict=True)
-    }
-    add_keys(journal, connection, by_block)
+    for segment in range(last_before // SEGMENT_BLOCKS, written[-1].number // SEGMENT_BLOCKS):
+        index.sort_segment(connection, segment)
     return range(number * BLOCK_ROWS + held, number * BLOCK_ROWS + len(rows))
-
-
-def add_keys(journal: Journal, connection: sql.Connection, by_block: dict[int, list[int]]) -> None:
-    index = [
-        {"in_segment": number // SEGMENT_BLOCKS, "in_block": number, "listed": journal.listed(own)}
-        for number, own in by_block.items()
-    ]
-    source = sql.select(
-        sql.bindparam("in_segment", type_=sql.Integer),
-        journal.each(sql.bindparam("listed")).c.value,
-        sql.bindparam("in_block", type_=sql.BigInteger),
-    ).where(sql.true())  # SQLite cannot parse the conflict clause without one
-    insert = journal.upsert(tables.keys).from_select(["segment", "key", "block"], source)
-    connection.execute(insert.on_conflict_do_nothing(), index)
 
 
 def _add_flags(

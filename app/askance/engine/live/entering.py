@@ -10,13 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from askance.engine.live.receipts import all_keys, heading_note, own_keys, receipts_for, receipts_in
-from askance.engine.live.stored_records import DamagedRecordsError, StoredRecords, only
+from askance.engine.live.stored_records import DamagedRecordsError, StoredRecords, only, taught
 from askance.engine.retries import sort_out
 from askance.features.batch import Batch, events_of
 from askance.history import store as stores
 from askance.history.receipts import PROGRESS, Progress, encoded, progress_of
 from askance.history.record import Action, Events
-from askance.history.store import Change, Found, Keys, Store, StoreUnavailableError, Tables, Writes
+from askance.history.store import (
+    NOTHING,
+    Change,
+    Found,
+    Keys,
+    Store,
+    StoreUnavailableError,
+    Tables,
+    Writes,
+)
 from askance.journal import blocks, lists
 from askance.journal.blocks import Recorded
 from askance.journal.entries import MISSED, Entries, Entry
@@ -71,7 +80,8 @@ class Entering:
             known, notes, written = receipts_in(keys, found.receipts), dict(heading), {}
             fingerprints = {key: receipt.fingerprint for key, receipt in known.items()}
             fresh, repeats, _ = sort_out(row_keys, [e.fingerprint for e in rows], fingerprints)
-            fresh = [row for row in fresh if not lists.is_erased(rows[row], self.erased)]
+            if self.erased:
+                fresh = [row for row in fresh if not lists.is_erased(rows[row], self.erased)]
             if replaying:
                 progress, positions = current(found, replaying.epoch), replaying.positions
                 fresh = [
@@ -98,7 +108,7 @@ class Entering:
                     written.update(receipts_for(entry, heading_key))
             adding[:] = [row for row in fresh if not in_training[row]]
             events = None if len(adding) == len(rows) else only(records.events, adding)
-            return Tables(records.apply(found.records, events)[1], written, notes)
+            return Tables(records.apply(found.records, events, read=False)[1], written, notes)
 
         notes = [*heading, *([PROGRESS] if replaying else [])]
         await self.transact(Tables(records.keys, keys, notes), change, lifetime)
@@ -110,43 +120,49 @@ class Entering:
         self, changes: Sequence[tuple[Label, Recorded]], epoch: bytes, last: int
     ) -> None:
         """Mark and unmark frauds, and note that the store has every change up to `last`."""
-        events = self.twice([one for _, one in changes], Action.UNMARK_FRAUD)
-        records = StoredRecords(self.model, events, self.erased)
-        keys = [mark_key(one.entry) for _, one in changes]
-        taught = records.taught()[::2].tolist()
+        events = self.events([*blocks.by_form([one for _, one in changes])])
+        keys, known = (
+            [mark_key(one.entry) for _, one in changes],
+            taught(self.model, events).tolist(),
+        )
+        # Most say that a payment never marked is genuine, and so need none of its records.
+        moving = [at for at, (label, _) in enumerate(changes) if label.fraud or known[at]]
+        marked: list[int] = []
 
         def change(found: Found) -> Writes:
-            progress, known_at = current(found, epoch), np.zeros(len(events.times))
+            progress, known_at = current(found, epoch), np.zeros(2 * len(moving))
+            marked[:] = {at for at, old in enumerate(found.receipts) if old} - {*moving}
+            if marked:
+                return NOTHING
             rows, written = [], {}
-            for at, (label, _) in enumerate(changes):
+            for place, at in enumerate(moving):
+                label = changes[at][0]
                 old, new = found.receipts[at], _mark(label)
-                if old is None and taught[at]:
+                if old is None and known[at]:
                     old = new or KNOWN_AT.pack(label.received_at)
                 if label.change > progress.change and (old or b"") != new:
                     written[keys[at]] = new
-                    for row, mark in enumerate((old, new), 2 * at):
+                    for row, mark in enumerate((old, new), 2 * place):
                         if mark:
                             rows.append(row)
                             (known_at[row],) = KNOWN_AT.unpack(mark)
             progress.change = max(progress.change, last)
-            marking = only(events._replace(known_at=known_at), rows)
-            changed = records.apply(found.records, marking)[1]
+            marking = only(records.events._replace(known_at=known_at), rows)
+            changed = records.apply(found.records, marking, read=False)[1]
             return Tables(changed, written, {PROGRESS: renewed(progress)})
 
-        await self.transact(Tables(records.keys, keys, [PROGRESS]), change, stores.RECORD_SECONDS)
+        while True:
+            pairs = twice(events.take(np.array(moving, np.int64)), Action.UNMARK_FRAUD)
+            records, lifetime = StoredRecords(self.model, pairs, self.erased), stores.RECORD_SECONDS
+            await self.transact(Tables(records.keys, keys, [PROGRESS]), change, lifetime)
+            if not marked:
+                return
+            moving = sorted(moving + marked)
 
     def events(self, parts: Sequence[Entries]) -> Events:
         schema = self.model.schema
         batch = Batch.join([part.batch(schema) for part in parts])
         return events_of(schema, batch, np.concatenate([part.times() for part in parts]))
-
-    def twice(self, recorded: Sequence[Recorded], first: Action) -> Events:
-        """Each payment with that action, and then as a fraud."""
-        events = self.events(list(blocks.by_form(recorded))).take(
-            np.arange(len(recorded)).repeat(2)
-        )
-        actions = np.array([first, Action.MARK_FRAUD] * len(recorded), np.uint8)
-        return events._replace(actions=actions)
 
     async def transact(self, keys: Keys, change: Change, lifetime: float | None = None) -> None:
         while True:
@@ -162,6 +178,13 @@ class Entering:
                 if keys.records and not self.store.remote:
                     time.sleep(1e-4)  # longer than workers sleep between tries for the lock
                 return await asyncio.sleep(0)
+
+
+def twice(events: Events, first: Action) -> Events:
+    """Each payment with that action, and then as a fraud."""
+    count = len(events.times)
+    actions = np.array([first, Action.MARK_FRAUD] * count, np.uint8)
+    return events.take(np.arange(count).repeat(2))._replace(actions=actions)
 
 
 def mark_key(entry: Entry) -> bytes:

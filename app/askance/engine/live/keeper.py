@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,8 +20,9 @@ from askance.engine.live.entering import (
     Replaying,
     current,
     mark_key,
+    twice,
 )
-from askance.engine.live.stored_records import StoredRecords, only
+from askance.engine.live.stored_records import StoredRecords, only, taught
 from askance.history import store as stores
 from askance.history.receipts import PROGRESS, Progress, encoded, progress_of
 from askance.history.record import Action, Events
@@ -36,6 +38,7 @@ from askance.model.pipeline import Pipeline
 log = logging.getLogger("askance")
 
 _LABELS_AT_ONCE, _BLOCKS_AT_ONCE = 20_000, 16
+_GENUINE_SHARE = 1 / 8  # of the time that a fraud holds the store for
 _UNKNOWN_JOURNAL = "?"
 
 
@@ -143,8 +146,10 @@ class Keeper:
         change = stored.change
         while change < last:
             joined, change = await asyncio.to_thread(_labels_after, self._journal, change, last)
-            for start in range(0, len(joined), ROWS_AT_ONCE):
-                some = joined[start : start + ROWS_AT_ONCE]
+            work = np.cumsum([1 if label.fraud else _GENUINE_SHARE for label, _ in joined])
+            starts = np.unique(work // ROWS_AT_ONCE, return_index=True)[1].tolist()
+            for start, end in pairwise([*starts, len(joined)]):
+                some = joined[start:end]
                 await self.entering.labels(some, stored.epoch, some[-1][0].change)
         if stored.change < last:
             await self._amend(stored, change=last)
@@ -190,16 +195,16 @@ async def _as_entered(
     """These payments and their labels, as far as the store has been given them."""
     keys = [key for one in recorded for key in (one.entry.key, mark_key(one.entry))]
     found = (await stores.read(entering.store, Tables([], keys, []))).receipts
-    events, horizon = entering.twice(recorded, Action.ADD), time.time() - stores.RECEIPT_SECONDS
-    records = StoredRecords(entering.model, events, ())
-    in_training, taught = records.in_training(), records.taught()
+    events = twice(entering.events([*blocks.by_form(recorded)]), Action.ADD)
+    in_training = StoredRecords(entering.model, events, ()).in_training()
+    known, horizon = taught(entering.model, events), time.time() - stores.RECEIPT_SECONDS
     known_at, rows = np.zeros(len(keys)), []
     for row, (position, _, entry) in zip(range(0, len(keys), 2), recorded, strict=True):
         entered = found[row] is not None or entry.decided_at < horizon
         if entered and entry.origin != REREAD and not in_training[row]:
             rows.append(row)
         label, mark = given.get(position), found[row + 1]
-        if label and mark and not taught[row]:
+        if label and mark and not known[row]:
             rows.append(row + 1)
             (known_at[row + 1],) = KNOWN_AT.unpack(mark)
     return only(events._replace(known_at=known_at), rows)
@@ -226,7 +231,7 @@ def _labels_after(
 
 def _payments_of(journal: Journal, token: int) -> Iterator[tuple[list[Recorded], dict[int, Label]]]:
     with journal.reading() as connection:
-        numbers = blocks.blocks_of_entity(journal, connection, token)[::-1]
+        numbers = blocks.blocks_of_entity(journal, connection, token)
     for start in range(0, len(numbers), _BLOCKS_AT_ONCE):
         with journal.reading() as connection:
             some = blocks.numbered(journal, connection, numbers[start : start + _BLOCKS_AT_ONCE])

@@ -35,13 +35,6 @@ class StoredRecords:
         old[old] = model.history.seed.holds(events.take(old), len(model.schema.entities))
         return old
 
-    def taught(self) -> Bools:
-        """Which of the payments the model's own history holds as frauds."""
-        history, entities = self._model.history, len(self._model.schema.entities)
-        if not history:
-            return np.zeros(len(self.events.times), bool)
-        return np.isin(payment_keys(self.events, entities), history.frauds)
-
     def in_store(self, found: list[bytes | None]) -> Bools:
         """Which of them have the time and amount of a recent one in the store's own records."""
         records = [new if old else b"" for old, new in zip(found, self.current(found), strict=True)]
@@ -65,9 +58,9 @@ class StoredRecords:
         return records
 
     def apply(
-        self, found: list[bytes | None], events: Events | None = None
+        self, found: list[bytes | None], events: Events | None = None, *, read: bool = True
     ) -> tuple[Array, dict[bytes, bytes]]:
-        """The facts that each event saw, and the records to write.
+        """The facts that each event saw, if they will be `read`, and the records to write.
 
         `events` take the place of the first ones, with other actions or with some left out.
         """
@@ -77,8 +70,17 @@ class StoredRecords:
             advance = Advance(events, len(self._model.schema.entities))
             keys = [token.to_bytes(KEY_BYTES) for token in advance.keys]
             records = [by_token[token] for token in advance.keys]
-        facts, changed = advance.apply(records)
+        facts, changed = advance.apply(
+            records, None if read else np.zeros(len(self.events.times), bool)
+        )
         return facts, {key: new for key, new in zip(keys, changed, strict=True) if new is not None}
+
+
+def taught(model: Pipeline, events: Events) -> Bools:
+    """Which of these payments the model's own history holds as frauds."""
+    if not model.history:
+        return np.zeros(len(events.times), bool)
+    return np.isin(payment_keys(events, len(model.schema.entities)), model.history.frauds)
 
 
 def rehearsed_facts(model: Pipeline, batch: Batch) -> Array:

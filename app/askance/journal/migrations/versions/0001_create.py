@@ -23,15 +23,14 @@ def upgrade() -> None:
         sa.Column("last_at", sa.Double, nullable=False),
         sa.Column("decided", sa.Boolean, nullable=False),
         sa.Column("ids", sa.LargeBinary, nullable=False),
+        sa.Column("entities", sa.LargeBinary, nullable=False),
         sa.Column("sealed", sa.LargeBinary, nullable=False),
         sa.Index("askance_blocks_by_time", "last_at"),
     )
     op.create_table(
-        "askance_keys",
-        sa.Column("segment", sa.Integer, primary_key=True),
-        sa.Column("key", sa.BigInteger, primary_key=True),
-        sa.Column("block", sa.BigInteger, primary_key=True),
-        sqlite_with_rowid=False,
+        "askance_buckets",
+        sa.Column("bucket", serial, primary_key=True, autoincrement=False),
+        sa.Column("words", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "askance_flags",
@@ -48,14 +47,14 @@ def upgrade() -> None:
     )
     op.create_table(
         "askance_labels",
-        sa.Column("key", serial, primary_key=True, autoincrement=False),
-        sa.Column("change", sa.BigInteger, nullable=False),
+        sa.Column("key", sa.BigInteger, nullable=False),
+        sa.Column("change", serial, primary_key=True, autoincrement=False),
         sa.Column("fraud", sa.Boolean),
         sa.Column("known_at", sa.Double),
         sa.Column("received_at", sa.Double, nullable=False),
         sa.Column("position", sa.BigInteger),
         sa.Column("sealed", sa.LargeBinary),
-        sa.Index("askance_labels_by_change", "change"),
+        sa.Index("askance_labels_by_key", "key", unique=True),
         sa.Index("askance_labels_by_position", "position"),
     )
     op.create_table(

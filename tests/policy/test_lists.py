@@ -1,5 +1,6 @@
 import time
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from askance import AskanceError
 from askance.engine.engine import Engine
-from askance.policy.lists import Lists
+from askance.policy.lists import ALLOWED, BLOCKED, UNLISTED, Lists, listed
 
 PAST, FUTURE = 1e9, 1e10
 CHANGES = st.tuples(
@@ -17,14 +18,20 @@ CHANGES = st.tuples(
 )
 
 
+@numba.njit
+def code_of(slots, token, now):
+    """Only compiled code may call a step."""
+    return listed(slots, token, now)
+
+
 @given(st.lists(CHANGES, min_size=30))
 def test_lists_act_as_a_dict(changes):
     lists, expected = Lists(), {}
     for token, name, until in changes:
         lists.set(token, name, until)
-        expected[token] = (name, until) if name and until != PAST else None
-    assert {token: lists.get(token) for token in expected} == expected
-    assert len(lists) == sum(map(bool, expected.values()))
+        expected[token] = {"allow": ALLOWED, "block": BLOCKED}.get(until != PAST and name, UNLISTED)
+    found = {token: code_of(lists.slots, np.uint64(token), 2 * PAST) for token in expected}
+    assert found == expected
 
 
 def test_entries_that_come_and_go_leave_the_table_small():

@@ -18,11 +18,6 @@ _SLOTS_PER_ENTRY = 2  # at least, which keeps probes short
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Entry(NamedTuple):
-    list: ListName
-    until: float | None
-
-
 class Slots(NamedTuple):
     """Open addressing. A removed entry keeps its slot until the table is next rebuilt."""
 
@@ -57,24 +52,8 @@ class Lists:
         # The token comes last, so that no reader finds an entry half written.
         ends[at], codes[at], tokens[at] = math.inf if until is None else until, _CODES[list], key
 
-    def get(self, token: int) -> Entry | None:
-        """The entry in force now."""
-        tokens, codes, ends = self.slots
-        at = _find(tokens, np.uint64(token))
-        code, end = codes[at], float(ends[at])
-        if code == UNLISTED or end <= time.time():
-            return None
-        return Entry("block" if code == BLOCKED else "allow", None if end == math.inf else end)
-
-    def __len__(self) -> int:
-        return len(self._in_force())
-
-    def _in_force(self) -> Array:
-        _, codes, ends = self.slots
-        return np.flatnonzero((codes != UNLISTED) & (ends > time.time()))
-
     def _rebuild(self) -> None:
-        kept = self._in_force()
+        kept = np.flatnonzero((self.slots.codes != UNLISTED) & (self.slots.ends > time.time()))
         # Half as much room again, so that rebuilds grow rarer.
         slots = _empty(max(8, 1 << (3 * _SLOTS_PER_ENTRY * len(kept) // 2).bit_length()))
         _move(self.slots, kept, slots)

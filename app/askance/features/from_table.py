@@ -124,10 +124,8 @@ class TableDecoder:
 
 
 def _side_by_side(columns: list[Floats], rows: int) -> Floats:
-    """Polars does this in blocks, several times as fast as NumPy."""
-    if not columns:
-        return np.empty((rows, 0))
-    return pl.DataFrame(columns, orient="col").to_numpy(order="c", writable=True)
+    """Writing whole rows is several times as fast as `column_stack`, which scatters each column."""
+    return np.array(columns).reshape(len(columns), rows).T.copy()
 
 
 def _tokens(keys: pl.Series, token: Tokeniser) -> Array:

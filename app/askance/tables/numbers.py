@@ -48,6 +48,13 @@ def decimal_votes(text: pl.Series) -> dict[str, int]:
     return {mark: int((marks == mark).sum()) for mark in ".,"}
 
 
+def plainly_pointed(cells: pl.Series) -> bool:
+    """A quick yes to whether all votes would be for a point, as in files that programs write."""
+    if cells.dtype != pl.String or _plainly(cells) is None:
+        return False
+    return any(layout_of(cell).marks == "." for cell in cells.drop_nulls().head(20))
+
+
 def numbers(
     cells: pl.Series, decimal_mark: Callable[[], str | None], debit_sign: float = 1
 ) -> Floats:

@@ -14,7 +14,7 @@ from askance.errors import AskanceError
 from askance.tables.cells import present
 from askance.tables.dates import look_like_dates, split
 from askance.tables.instants import could_be_serials
-from askance.tables.numbers import decimal_votes
+from askance.tables.numbers import decimal_votes, plainly_pointed
 from askance.tables.options import DATE_ORDERS
 from askance.tables.written_times import fitting_orders, likely_orders, readings
 
@@ -53,6 +53,9 @@ class Part:
                 if cells.dtype.is_numeric():
                     samples[name].append(cells.drop_nans().head(_SAMPLE))
                     continue
+                if cells.dtype == pl.String and _are_finite(cells.head(_SAMPLE)):
+                    samples[name].append(cells.head(_SAMPLE))  # none is blank, and that is quick
+                    continue
                 filled = present(cells.head(_SAMPLE)).is_not_null()
                 if not filled.all():
                     filled = present(cells).is_not_null()
@@ -64,6 +67,8 @@ class Part:
 
     def decimal_mark(self, column: str, remembered: str | None = None) -> str | None:
         """By the column's cells, the other columns, the model's memory and then the format."""
+        if column not in self._marks and plainly_pointed(self.samples[column]):
+            self._marks[column] = "."
         if column not in self._marks:
             # The first cells that tell are enough: any that disagree are refused when read.
             tallies = (+Counter(decimal_votes(present(cells))) for cells in self._cells(column))
@@ -131,6 +136,10 @@ class Part:
                 days = _days(sample)
                 orders &= set(likely_orders(days, fitting_orders(days)))
         return orders
+
+
+def _are_finite(text: pl.Series) -> bool:
+    return bool(text.cast(pl.Float64, strict=False).is_finite().all(ignore_nulls=False))
 
 
 def _days(cells: pl.Series) -> set[str]:

@@ -72,6 +72,23 @@ def test_files_join_the_journal_and_count_once(service, past, future, disputes, 
     assert joined.provenance.first_time < future["time"].dt.epoch("s").min()
 
 
+@pytest.mark.parametrize("name", ["decisions.csv", "decisions.parquet"])
+def test_an_export_scores_as_the_service_did(service, model, name):
+    service.run("export", "--out", name)
+    scored = model.score(service.folder / name).with_columns(pl.col("input_score").cast(float))
+    assert scored["score"].to_list() == pytest.approx(scored["input_score"].to_list())
+
+
+def test_a_model_trained_on_an_export_can_take_over(service, model, future):
+    service.run("export", "--out", "all.csv")
+    successor = askance.train(service.folder / "all.csv", label="label", vote=2)
+    assert set(successor.schema.names) <= set(model.schema.names)
+    assert successor.schema.id_columns == model.schema.id_columns
+    assert [field.name for field in successor.schema.entities] == ["card", "terminal"]
+    known = successor.decoder.batch([successor.decoder.row(future.row(-1, named=True))])
+    assert all(map(successor.history.seed.get, known.tokens[0, :2]))
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"), [({"entity": "channel"}, "askance export"), ({"label": "x"}, "DATA")]
 )

@@ -21,6 +21,7 @@ from askance.history.update import Workspace, amount_of, apply_label, apply_paym
 from askance.history.windows import find_payment, may_have_left_ring
 from askance.kernels.arrays import Array, Bools, Bytes, Floats, Ints
 from askance.kernels.compiled import kernel
+from askance.kernels.prefetch import prefetch
 
 __all__ = ["Advance", "DamagedRecordError", "held", "unpack"]
 
@@ -144,15 +145,18 @@ def _advance(
         return np.empty(0, np.uint8), ends[:0], changed
     meetings = np.zeros((entities, len(events.tags)), MEETING)
     work = Workspace(records, changed, places, meetings, np.empty(CAPACITY[BINS]))
-    unread, told = np.zeros(entities, FACTS), 0
+    unread, told, whole = np.zeros(entities, FACTS), 0, records.view(np.uint8)
     for row in range(len(places)):
+        for entity in range(entities if row + 1 < len(places) else 0):
+            if places[row + 1, entity] >= 0:  # a long run's records do not fit the cache
+                prefetch(whole[places[row + 1, entity] * _SIZE :][:_SIZE])
         read = not len(wanted) or wanted[row]
         if events.actions[row] >= Action.MARK_FRAUD:
             apply_label(work, events, row)
         elif not np.isnan(events.times[row]):
             apply_payment(work, events, row, facts[told] if read else unread, read)
         told += read
-    whole, packed = records.view(np.uint8), np.empty(len(records) * _SIZE, np.uint8)
+    packed = np.empty(len(records) * _SIZE, np.uint8)
     for place in range(len(records)):
         size = compress(whole[place * _SIZE :], packed[ends[place] :]) if changed[place] else 0
         ends[place + 1] = ends[place] + size

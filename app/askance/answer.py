@@ -1,6 +1,10 @@
 """The shape of an answer, from `Model.score_one`, the service and its client alike."""
 
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, Literal, TypedDict
+
+import msgspec
 
 OutcomeName = Literal["approve", "review", "decline"]
 
@@ -35,6 +39,30 @@ class Answer(TypedDict):
     missing: list[str]
     degraded: bool
     model: str
+
+
+@lru_cache(maxsize=256)
+def object_with(names: tuple[str, ...]) -> Callable[..., Any]:
+    """Makes what prints as a JSON object with these names, from its values in their order.
+
+    A struct is made and printed several times as fast as a dict, but may have no name that needs
+    an escape.
+    """
+    keys = {f"value{at}": name for at, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Object", keys, rename=keys, gc=False)
+    except ValueError:
+        return lambda *values: dict(zip(names, values, strict=True))
+
+
+def values_of(made: Any) -> Iterable[Any]:
+    return made.values() if isinstance(made, dict) else msgspec.structs.astuple(made)
+
+
+# An `Answer` on its way to be printed, with attributes in place of keys.
+Printable = Any
+printable = msgspec.defstruct("Printable", Answer.__annotations__, gc=False)
+printable_opinion = msgspec.defstruct("Printable", Opinion.__annotations__, gc=False)
 
 
 class Refusal(TypedDict):

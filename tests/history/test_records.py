@@ -92,7 +92,6 @@ def test_a_common_values_record_is_seldom_written():
         records = advance.apply([stored.get(key, b"") for key in advance.keys])[1]
         stored |= {key: new for key, new in zip(advance.keys, records, strict=True) if new}
         writes += records[2] is not None
-    assert advance.entity_keys() == {*advance.keys[:2]}
     assert 0 < writes < 200
 
 

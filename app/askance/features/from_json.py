@@ -157,9 +157,12 @@ class JsonDecoder:
             )
 
 
-def now_where_absent(batch: Batch) -> Floats:
-    now = time.time()
-    return np.array([now if math.isnan(given) else given for given in batch.times.tolist()])
+def now_where_absent(batch: Batch, now: float | None = None) -> Floats:
+    times = batch.times.tolist()
+    if not math.isnan(sum(times)):
+        return batch.times
+    now = now or time.time()
+    return np.array([now if math.isnan(given) else given for given in times])
 
 
 def _number(value: object, field: Field, column: str, problems: dict[str, str]) -> float:

@@ -39,10 +39,6 @@ class Advance:
         )
         self.keys: list[int] = keys.tolist()
 
-    def entity_keys(self) -> set[int]:
-        """Those of `keys` that are entities', and not shared by unrelated payments."""
-        return {*self._events.tokens[:, : self._entities].ravel().tolist()} & {*self.keys}
-
     def apply(
         self, stored: Sequence[bytes], wanted: Bools | None = None
     ) -> tuple[Array, list[bytes | None]]:

@@ -1,19 +1,29 @@
 """What was decided about a batch. JSON, tensors, frames and the journal are views of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import compress, pairwise, repeat
+from itertools import compress, pairwise, repeat, starmap
 from typing import Self, get_args
 
+import msgspec
 import numpy as np
 
-from askance.answer import Answer, Opinion, OutcomeName, Reason
+from askance.answer import (
+    Answer,
+    OutcomeName,
+    Printable,
+    Reason,
+    object_with,
+    printable,
+    printable_opinion,
+)
 from askance.kernels.arrays import Array, Bools, Bytes, Floats
 from askance.model.scores import Scores
 
 OUTCOME_NAMES: tuple[OutcomeName, ...] = get_args(OutcomeName)
 NO_RULE = -1
+_NO_REASONS: list[Reason] = []
 
 
 class Outcome(IntEnum):
@@ -60,49 +70,44 @@ class Decision:
     def answers(
         self, ids: Sequence[object], decision_ids: Sequence[str | None] | None = None
     ) -> list[Answer]:
-        heading, reasons = self.heading, self.reasons
-        fields, detectors, rule_names = heading.fields, heading.detectors, (*heading.rules, None)
-        any_missing = 1 in self.missing.tobytes()
-        # Each row takes its own run from these.
-        parts = iter(self.attributions.ravel().tolist())
+        answers: list[Answer] = msgspec.to_builtins(
+            self.printable([None] * len(self), decision_ids)
+        )
+        for answer, id_ in zip(answers, ids, strict=True):
+            answer["id"] = id_  # of whatever type it is
+        return answers
+
+    def printable(
+        self, ids: Sequence[object], decision_ids: Sequence[str | None] | None = None
+    ) -> list[Printable]:
+        """Made a column at a time, in the order of `Answer`'s fields."""
+        heading, rows = self.heading, range(len(self))
         values, flags = self.detector_scores.ravel().tolist(), self.detector_flags.ravel().tolist()
-        opinions: Iterator[Opinion] = iter(
-            [{"score": v, "flagged": f} for v, f in zip(values, flags, strict=True)]
-        )
-        rows = zip(
-            ids,
-            decision_ids or repeat(None),
-            self.scores.tolist(),
-            self.p_values.tolist(),
-            self.flagged.tolist(),
-            self.fraud_probabilities.tolist(),
-            self.outcomes.tolist(),
-            self.rules.tolist(),
-            self.degraded.tolist(),
-            range(len(self)),
-            strict=False,
-        )
+        # Each row takes its own run from these.
+        opinions = [map(printable_opinion, values, flags)] * len(heading.detectors)
+        missing: Iterable[list[str]] = repeat([])
+        if 1 in self.missing.tobytes():
+            missing = [[*compress(heading.fields, own)] for own in self.missing.tolist()]
         return [
-            {
-                "id": id_,
-                "decision_id": decision_id,
-                "score": score,
-                "p_value": p_value,
-                "flagged": flagged,
-                "fraud_probability": chance if chance >= 0 else None,
-                "outcome": OUTCOME_NAMES[outcome],
-                "rule": rule_names[rule],
-                "baseline": heading.baseline,
-                "attributions": dict(zip(fields, parts)),  # noqa: B905 - a keyword doubles its cost
-                "reasons": reasons.get(row, []),
-                "detectors": dict(zip(detectors, opinions)),  # noqa: B905
-                "missing": [*compress(fields, self.missing[row].tolist())] if any_missing else [],
-                "degraded": degraded,
-                "model": heading.model,
-            }
-            for id_, decision_id, score, p_value, flagged, chance, outcome, rule, degraded, row
-            in rows
-        ]  # fmt: skip
+            *map(
+                printable,
+                ids,
+                decision_ids or repeat(None),
+                self.scores.tolist(),
+                self.p_values.tolist(),
+                self.flagged.tolist(),
+                [chance if chance >= 0 else None for chance in self.fraud_probabilities.tolist()],
+                map(OUTCOME_NAMES.__getitem__, self.outcomes.tolist()),
+                map((*heading.rules, None).__getitem__, self.rules.tolist()),
+                repeat(heading.baseline),
+                starmap(object_with(heading.fields), self.attributions.tolist()),
+                map(self.reasons.get, rows, repeat(_NO_REASONS)),
+                map(object_with(heading.detectors), *opinions),
+                missing,
+                self.degraded.tolist(),
+                repeat(heading.model),
+            )
+        ]
 
     def packed(self) -> Bytes:
         """All but the reasons, as one row of bytes for each payment. This is a stored format."""

@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from askance.answer import Answer
+import msgspec
+
+from askance.answer import Printable
 from askance.engine.live.entry_maker import Payment
 from askance.engine.live.rounds import Decided, Draft, LiveEngine
 from askance.features.from_json import InvalidTransactionError, now_where_absent
@@ -20,10 +22,11 @@ from askance.service.telemetry.shared_counters import Counters
 
 # About 3 ms of work: the longest that a single request waits behind a batch.
 ROUND_ROWS = 128
+_ENOUGH_JOBS = 64
 
 _NO_HISTORY: Draft = {}
 
-Result = Answer | Problem
+Result = Printable | Problem
 # Given each payment's result, and whether all of them were retries.
 Done = Callable[[list[Result], bool], None]
 
@@ -36,7 +39,7 @@ class Deciders(NamedTuple):
     shadow: Pipeline | None
 
 
-class _Job(NamedTuple):
+class _Job(msgspec.Struct):
     deciders: Deciders
     dry_run: Draft | None
     payments: list[Payment]
@@ -76,13 +79,22 @@ class Batcher:
             await self._wake
             self._wake = self._loop.create_future()
             while self._jobs:
+                await self._gather()
                 await self._round()
-                if self._jobs:
-                    await asyncio.sleep(0)  # so that answers leave before more are made
+
+    async def _gather(self) -> None:
+        """Let answers leave, and take in requests for as long as more are there to be read: a round
+        costs as much again as its first five payments."""
+        waiting = 0
+        while waiting < len(self._jobs):
+            waiting = len(self._jobs)
+            await asyncio.sleep(0)
+            if waiting >= _ENOUGH_JOBS:
+                return
 
     async def _round(self) -> None:
         waiting, jobs, payments = self._jobs, list[_Job](), list[Payment]()
-        deciders, dry_run = waiting[0][:2]
+        deciders, dry_run = waiting[0].deciders, waiting[0].dry_run
         while waiting and len(payments) < ROUND_ROWS:
             if waiting[0].deciders is not deciders or waiting[0].dry_run is not dry_run:
                 break
@@ -93,8 +105,8 @@ class Batcher:
             results, retries = self._results(deciders, payments, decided), {*decided.retries}
             if dry_run is None:
                 self._count(deciders, jobs, decided)
-        except Exception:  # a fault in one round must not stop the others
-            results, retries = [failed()] * len(payments), set()
+        except Exception as error:  # a fault in one round must not stop the others
+            results, retries = [failed(error)] * len(payments), set()
         start = 0
         for job in jobs:
             end = start + len(job.payments)

@@ -47,9 +47,9 @@ class Problem(Exception):
 _HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 
-def failed() -> Problem:
-    """For a fault of our own. It logs the exception being handled."""
-    log.exception("A request failed")
+def failed(error: Exception) -> Problem:
+    """For a fault of our own."""
+    log.error("A request failed", exc_info=error)
     return Problem(500, "the request failed; the service's log says where")
 
 

@@ -114,6 +114,8 @@ def key(value: object) -> str | None:
     """The one spelling of an id, entity or category, or None for a missing one."""
     if isinstance(value, str):
         return _text_key(value)
+    if type(value) is int and -EXACT_BELOW < value < EXACT_BELOW:  # usual, so it goes early
+        return str(value)
     if value is None:
         return None
     if isinstance(value, bool | np.bool_):

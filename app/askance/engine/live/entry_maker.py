@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -17,7 +16,7 @@ from askance.journal.entries import ANSWERED, Entry
 from askance.model.decision import Decision
 
 
-class Payment(NamedTuple):
+class Payment(msgspec.Struct, gc=False):
     row: Row
     header: str | None = None  # its Idempotency-Key, with its place in a batch
     batch_rows: int = 1
@@ -34,7 +33,8 @@ class EntryMaker:
         """Entries that still lack their decisions, and each one's `decision_id`."""
         of_id, fingerprint, masks = self.keys.of_id, self.keys.fingerprint, self._masks
         entries, names = [], []
-        for (numbers, tokens, texts, time, identity, shown), header, batch_rows in payments:
+        for payment in payments:
+            (numbers, tokens, texts, time, identity, shown), header = payment.row, payment.header
             header_key = self.keys.of_header(header) if header and self._headers else b""
             if identity is None:
                 # From the header where there is one, so that a retry gets the same.
@@ -49,7 +49,7 @@ class EntryMaker:
                 Entry(
                     key,
                     header_key,
-                    batch_rows,
+                    payment.batch_rows,
                     fingerprint(numbers, time, tokens, sent_key),
                     ANSWERED,
                     now,

@@ -1,6 +1,5 @@
 """Deciding live payments: each enters history once, and a retry gets its first answer."""
 
-import math
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from askance.answer import Answer
+from askance.answer import Printable
 from askance.engine.engine import Engine
 from askance.engine.live.entry_maker import EntryMaker, Payment
 from askance.engine.live.receipts import (
@@ -24,6 +23,7 @@ from askance.engine.live.receipts import (
 from askance.engine.live.stored_records import DamagedRecordsError, StoredRecords, only
 from askance.engine.retries import Sorting, sort_out
 from askance.features.batch import Batch, events_of
+from askance.features.from_json import now_where_absent
 from askance.history.guarded import GuardedStore
 from askance.history.receipts import PROGRESS, Receipt, encoded, progress_of, receipt_of
 from askance.history.record import Action
@@ -43,7 +43,7 @@ Draft = dict[bytes, bytes]
 
 class Decided(NamedTuple):
     decision: Decision  # of every row as though it were new
-    answers: list[Answer]  # a retry's is its first
+    answers: list[Printable]  # a retry's is its first
     retries: list[int]
     conflicts: list[int]  # rows that reuse a key with other values, and have no true answer
 
@@ -79,11 +79,11 @@ class LiveEngine:
         recording, model = self.recording, self.engine.model
         rows, now = [payment.row for payment in payments], time.time()
         batch = model.decoder.batch(rows)
-        times = np.array([now if math.isnan(row.time) else row.time for row in rows])
+        times = now_where_absent(batch, now)
         shown = [row.shown_id for row in rows]
         if not (recording.store or recording.journaled):
             decision = self.engine.decide(batch, times, None)
-            return Decided(decision, decision.answers(shown), [], [])
+            return Decided(decision, decision.printable(shown), [], [])
 
         entries, names = self.maker.entries(payments, now)
         run = _Round(self, entries, batch, times, draft)
@@ -91,13 +91,13 @@ class LiveEngine:
         if not stored or not recording.store:
             run.without_store()
         named = names if recording.journaled and draft is None else [None] * len(rows)
-        answers = run.decision.answers(shown, named)
+        answers = run.decision.printable(shown, named)
         parts = [Entries(self.form, [entries[row] for row in run.decided])]
         for row, receipt in run.repeats.items():
             if heading := await self._heading(receipt.heading):
                 form = self.form if heading is self.form.heading else Form(model.schema, heading)
                 parts.append(copy := Entries(form, [as_first(entries[row], receipt)]))
-                (answers[row],) = copy.decision().answers([shown[row]], [named[row]])
+                (answers[row],) = copy.decision().printable([shown[row]], [named[row]])
         if recording.outbox and draft is None and (recording.journaled or not stored):
             for part in merged(parts) if run.repeats else parts:
                 if part.rows:
@@ -201,7 +201,7 @@ class _Round:
         if self.sorting.repeats:
             again[list(self.sorting.repeats)] = True
         events = None
-        if (rereading := again.any()) or len(self.decided) < len(again):
+        if (rereading := np.count_nonzero(again)) or len(self.decided) < len(again):
             actions = np.where(again, np.uint8(Action.REREAD), records.events.actions)
             events = only(records.events._replace(actions=actions), list(self.decided))
         facts, changed = records.apply(stored, events)

@@ -30,8 +30,8 @@ class StoredRecords:
         """Which of the payments the model's own history holds."""
         model, events = self._model, self.events
         old = events.times <= (model.provenance.last_time or -np.inf)
-        if not (model.history and old.any()):
-            return np.zeros_like(old)
+        if not (model.history and np.count_nonzero(old)):
+            return np.zeros(len(old), bool)
         old[old] = model.history.seed.holds(events.take(old), len(model.schema.entities))
         return old
 

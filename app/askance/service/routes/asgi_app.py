@@ -5,9 +5,9 @@ It calls the API's routes itself, because a framework costs more than the scorin
 
 import re
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,12 +16,11 @@ from askance.service import limits
 from askance.service.problems import Problem, failed, overloaded
 from askance.service.routes.access import Access, Headers
 from askance.service.routes.admin import Admin
-from askance.service.routes.calls import Call, Reply, answered, to_json
+from askance.service.routes.calls import Call, Reply, Respond
 from askance.service.routes.scoring import Scoring
 from askance.service.telemetry.metrics import LATENCY_BUCKETS, histogram_cells
 from askance.service.telemetry.shared_counters import Counters
 
-SINGLE = "/v1/score"
 _OPEN = re.compile(
     r"/(healthz|readyz|metrics|docs(/.+)?|openapi\.json|v2/health/\w+|v2/models/.+/ready)"
 )
@@ -37,6 +36,11 @@ class _Route(NamedTuple):
     most_bytes: int = limits.SINGLE_BYTES
     method: str = "POST"
     admin: bool = True
+    start: Callable[[Call, Respond], None] | None = None  # the same by callback, for a small body
+
+
+# Given a request's body, and what sends its reply.
+Shortcut = Callable[[bytes, Callable[[Reply], None]], None]
 
 
 class _ClientGoneError(Exception):
@@ -49,7 +53,7 @@ class AsgiApp:
     ) -> None:
         self._scoring, self._pages, self._access, self._counters = scoring, pages, access, counters
         routes = (
-            _Route(SINGLE, scoring.single, admin=False),
+            _Route("/v1/score", scoring.single, admin=False, start=scoring.start_single),
             _Route("/v1/score/batch", scoring.batch, limits.BATCH_BYTES, admin=False),
             _Route("/v1/decisions", admin.decisions, method="GET"),
             _Route("/v1/labels", admin.labels, limits.BATCH_BYTES),
@@ -60,7 +64,11 @@ class AsgiApp:
         self._routes = {route.label: route for route in routes}
         self._patterns = {
             re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"): _Route(
-                "/v2/infer", scoring.infer, limits.BATCH_BYTES, admin=False
+                "/v2/infer",
+                scoring.infer,
+                limits.BATCH_BYTES,
+                admin=False,
+                start=scoring.start_infer,
             ),
             re.compile(r"(?s)/v1/decisions/(.+)"): _Route(
                 "/v1/decisions/{id}", admin.decision, method="GET"
@@ -107,25 +115,32 @@ class AsgiApp:
         await send({"type": "http.response.start", "status": reply.status, "headers": fields})
         return await send({"type": "http.response.body", "body": reply.body})
 
-    def answer_single(
-        self, headers: Headers, query: bytes, body: bytes, send: Callable[[Reply], None]
-    ) -> None:
-        """A whole POST to the single route, answered by callback: a task costs a tenth more."""
-        started = perf_counter()
-
-        def finish(results: Sequence[Any], replayed: bool) -> None:
-            if isinstance(result := results[0], Exception):
-                reply = _refusal(result, SINGLE, "POST")
-            else:
-                reply = answered(to_json(result), replayed)
-            self._count(SINGLE, reply.status, started)
-            send(reply)
-
+    def shortcut(self, path: str, headers: Headers, query: bytes) -> Shortcut | None:
+        """What answers a small POST with this head, unless it must take the ordinary way."""
+        route, parts = self._route(path)
+        if route is None or (start := route.start) is None:
+            return None
         try:
             self._access.require_scoring(headers)
-            self._scoring.start_single(Call(body, *_options(headers, query)), finish)
-        except Exception as error:
-            finish([error], False)
+            label, (key, dry_run) = route.label, _options(headers, query)
+        except Problem:
+            return None
+
+        def answer(body: bytes, send: Callable[[Reply], None]) -> None:
+            started = perf_counter()
+
+            def respond(reply: Reply | Exception) -> None:
+                if isinstance(reply, Exception):
+                    reply = _refusal(reply, path, "POST")
+                self._count(label, reply.status, started)
+                send(reply)
+
+            try:
+                start(Call(body, key, dry_run, query, parts), respond)
+            except Exception as error:
+                respond(error)
+
+        return answer
 
     def _route(self, path: str) -> tuple[_Route | None, tuple[str, ...]]:
         if route := self._routes.get(path):
@@ -196,7 +211,7 @@ def _options(headers: Headers, query: bytes) -> tuple[str | None, bool]:
 
 
 def _refusal(error: Exception, path: str, method: str) -> Reply:
-    problem = error if isinstance(error, Problem) else failed()
+    problem = error if isinstance(error, Problem) else failed(error)
     body, media_type = problem.document(path)
     return Reply(problem.status, [(b"content-type", media_type), *problem.headers(method)], body)
 

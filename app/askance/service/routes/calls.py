@@ -1,6 +1,6 @@
 """What a route is given, and what it gives back."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import msgspec
 
@@ -10,7 +10,7 @@ _REPLAYED = [*_JSON, (b"idempotent-replayed", b"true")]
 to_json = msgspec.json.Encoder().encode
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct, gc=False):
     body: bytes
     retry_key: str | None = None
     dry_run: bool = False
@@ -19,10 +19,14 @@ class Call(NamedTuple):
     caller: str = ""  # who, as the journal records it
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, gc=False):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes
+
+
+# Given a request's reply, or why it has none.
+Respond = Callable[[Reply | Exception], None]
 
 
 def answered(body: bytes, replayed: bool = False) -> Reply:

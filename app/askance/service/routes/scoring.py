@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from askance.answer import Answer
+from askance.answer import Printable
 from askance.engine.live.entry_maker import Payment
 from askance.features.from_json import InvalidTransactionError, JsonDecoder, Row
 from askance.service import limits
 from askance.service.batcher import ROUND_ROWS, Batcher, Deciders, Done, Result, reused
 from askance.service.problems import Problem
 from askance.service.routes import bodies, inference
-from askance.service.routes.calls import Call, Reply, answered, to_json
+from askance.service.routes.calls import Call, Reply, Respond, answered, to_json
 
 
 class _Piece(NamedTuple):
@@ -30,27 +30,44 @@ class Scoring:
         # Batches take turns, and give way between rounds, so single requests keep flowing.
         self._batch_turn = asyncio.Lock()
         self._batches = 0
+        self._tasks: set[asyncio.Task[Reply]] = set()
 
     def require_model(self, name: str, version: str | None) -> None:
         own = self._batcher.deciders.live.engine.model.version
         if name != self._name or version not in (None, own):
             raise Problem(404, f"no such model or version; this service has '{self._name}'")
 
-    def start_single(self, call: Call, done: Done) -> None:
-        batcher = self._batcher
-        batcher.admit()
-        deciders, record = batcher.deciders, bodies.parse(call.body)
-        row = self._row(deciders.live.engine.model.decoder, record)
-        if isinstance(row, Problem):
-            raise row.again()
-        payments = [Payment(row, call.retry_key)]
-        batcher.submit(deciders, payments, (record,), batcher.draft(call.dry_run), done)
+    def start_single(self, call: Call, respond: Respond) -> None:
+        """It answers by callback, since a task would cost a tenth more."""
+
+        def done(results: list[Result], replayed: bool) -> None:
+            (result,) = results
+            respond(result if isinstance(result, Problem) else answered(to_json(result), replayed))
+
+        self._batcher.admit()
+        self._submit_one(bodies.parse(call.body), call, done)
+
+    def start_infer(self, call: Call, respond: Respond) -> None:
+        """Likewise, for a small body."""
+
+        def done(results: list[Any], replayed: bool) -> None:
+            if isinstance(results[0], Problem):
+                respond(_in_row(0, results[0]))
+            else:
+                respond(answered(to_json(request.response(self._name, results)), replayed))
+
+        self.require_model(*call.parts)
+        self._batcher.admit()
+        request = self._request(call)
+        if request.rows == 1 and not call.retry_key:
+            return self._submit_one(request.records(0, 1)[0], call, done)
+        task = asyncio.create_task(self._infer(self._batcher.deciders, request, call))
+        self._tasks.add(task)  # the loop holds it only weakly
+        task.add_done_callback(partial(self._finished, respond))
+        return None
 
     async def single(self, call: Call) -> Reply:
-        (result,), replayed = await _results_of(partial(self.start_single, call))
-        if isinstance(result, Problem):
-            raise result.again()
-        return answered(to_json(result), replayed)
+        return await _reply_of(partial(self.start_single, call))
 
     async def batch(self, call: Call) -> Reply:
         async with self._turn():
@@ -67,12 +84,28 @@ class Scoring:
 
     async def infer(self, call: Call) -> Reply:
         """The protocol has no place for a bad row, so one fails the request, unrecorded."""
-        self.require_model(*call.parts)
         if len(call.body) <= limits.SMALL_BYTES:
-            self._batcher.admit()
-            return await self._infer(call)
+            return await _reply_of(partial(self.start_infer, call))
+        self.require_model(*call.parts)
         async with self._turn():
-            return await self._infer(call)
+            return await self._infer(self._batcher.deciders, self._request(call), call)
+
+    def _submit_one(self, record: object, call: Call, done: Done) -> None:
+        batcher, deciders = self._batcher, self._batcher.deciders
+        row = self._row(deciders.live.engine.model.decoder, record)
+        if isinstance(row, Problem):
+            return done([row], False)
+        draft = batcher.draft(call.dry_run)
+        return batcher.submit(deciders, [Payment(row, call.retry_key)], (record,), draft, done)
+
+    def _request(self, call: Call) -> inference.Request:
+        layout = inference.layout_of(self._batcher.deciders.live.engine.model)
+        return inference.Request(layout, bodies.parse(call.body))
+
+    def _finished(self, respond: Respond, task: asyncio.Task[Reply]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled():
+            respond(error if isinstance(error := task.exception(), Exception) else task.result())
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -84,17 +117,14 @@ class Scoring:
         finally:
             self._batches -= 1
 
-    async def _infer(self, call: Call) -> Reply:
-        deciders = self._batcher.deciders
-        layout = inference.layout_of(deciders.live.engine.model)
-        request = inference.Request(layout, bodies.parse(call.body))
-        read = await self._read(deciders, request.records(ROUND_ROWS), request.rows, call)
+    async def _infer(self, deciders: Deciders, request: inference.Request, call: Call) -> Reply:
+        pieces = (request.records(at, ROUND_ROWS) for at in range(0, request.rows, ROUND_ROWS))
+        read = await self._read(deciders, pieces, request.rows, call)
         for at, piece in enumerate(read):
             for row, problem in piece.problems.items():
                 raise _in_row(at * ROUND_ROWS + row, problem)
-        if request.rows > 1 or call.retry_key:
-            await self._check_keys(deciders, read, conflicts=True)
-        answers, replayed = list[Answer](), bool(request.rows)
+        await self._check_keys(deciders, read, conflicts=True)
+        answers, replayed = list[Printable](), bool(request.rows)
         async for results, retried in self._score(deciders, read, call):
             replayed &= retried
             for result in results:
@@ -153,17 +183,24 @@ class Scoring:
         draft = self._batcher.draft(call.dry_run)
         for payments, records, problems in read:
             submit = partial(self._batcher.submit, deciders, payments, records, draft)
-            results, replayed = await _results_of(submit) if payments else ([], False)
+            results, replayed = await _given_to_callback(submit) if payments else ([], False)
             for at, problem in problems.items():
                 results.insert(at, problem)
             if results:
                 yield results, replayed
 
 
-async def _results_of(start: Callable[[Done], None]) -> tuple[list[Result], bool]:
-    future: asyncio.Future[tuple[list[Result], bool]] = asyncio.get_running_loop().create_future()
-    start(lambda *done: None if future.cancelled() else future.set_result(done))
+async def _given_to_callback(start: Callable[[Any], None]) -> tuple[Any, ...]:
+    future: asyncio.Future[tuple[Any, ...]] = asyncio.get_running_loop().create_future()
+    start(lambda *given: None if future.cancelled() else future.set_result(given))
     return await future
+
+
+async def _reply_of(start: Callable[[Respond], None]) -> Reply:
+    (reply,) = await _given_to_callback(start)
+    if isinstance(reply, Reply):
+        return reply
+    raise reply.again() if isinstance(reply, Problem) else reply
 
 
 def _in_row(row: int, problem: Problem) -> Problem:

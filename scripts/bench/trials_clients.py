@@ -1,6 +1,7 @@
 """Clients that send each payment again until it is answered, and remember what they were told."""
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
@@ -68,6 +69,7 @@ class Load:
     @asynccontextmanager
     async def on(self, servers: Sequence[Server], connections: int) -> AsyncIterator[None]:
         self._stopping = False
+        gc.freeze()  # or this process's own collections would pass for slow answers
         async with asyncio.TaskGroup() as group:
             for server in servers * connections:
                 group.create_task(self._client(server))

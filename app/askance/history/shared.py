@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio import ConnectionPool
 from redis.asyncio.retry import Retry
@@ -182,14 +183,14 @@ class SharedStore:
             return AskanceError(f"{self._where} has no database of the number in --state")
         return error
 
-    async def _soon(self, *command: object) -> Any:
+    async def _soon(self, *command: Any) -> Any:
         async with asyncio.timeout(_PATIENCE):
             return await self._call(*command)
 
-    async def _call(self, *command: object) -> Any:
+    async def _call(self, *command: Any) -> Any:
         # redis-py drops the connection when a call is cancelled, so no reply is ever mismatched.
         async with self._turn:
-            await self._connection.send_command(*command)
+            await self._connection.send_packed_command(pack_command(command))
             return await self._connection.read_response()
 
     @contextmanager

@@ -274,3 +274,12 @@ def test_a_cut_without_a_feature_is_refused(rng):
         replace(plain, feature=plain.feature - 1)
     with pytest.raises(AskanceError, match="no direction"):
         replace(extended, normals=0 * extended.normals)
+
+
+@pytest.mark.parametrize("features", [3, 17, 32, 33])
+def test_a_row_is_explained_to_the_bit_alone_in_a_few_and_in_a_block(features):
+    rows = np.random.default_rng(0).normal(size=(300, features))
+    forest = IsolationForest.fit(rows, trees=135)
+    for size in (1, 10):
+        apart = [forest.explain(few) for few in np.split(rows, len(rows) // size)]
+        np.testing.assert_array_equal(forest.explain(rows), np.concatenate(apart))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from askance.detectors.base import SMALLEST, training_rows
 from askance.detectors.iforest_blocks import FEWEST_ROWS, Blocks, compile_blocks, score_blocks
-from askance.detectors.iforest_credit import RUNG, clear, conclude, credit_paths, ladder
+from askance.detectors.iforest_credit import RUNG, clear, conclude, credit_paths, ladder, path_sums
 from askance.detectors.trees import Forest, depth_limit, draw_samples
 from askance.errors import require
 from askance.kernels.arrays import Array, Bytes, Floats, Ints, require_shape
@@ -66,9 +66,9 @@ class IsolationForest(Forest):
         return *tables, *rest
 
     @cached_property
-    def _explaining(self) -> tuple[Array, int, Floats]:
+    def _explaining(self) -> tuple[Array, Floats, int, Floats]:
         rungs = ladder(self._splits, self.child, self.feature, self._credits)
-        return rungs, self._steps, self._landmarks()
+        return rungs, path_sums(rungs, self.features), self._steps, self._landmarks()
 
     def _landmarks(self) -> Floats:
         """Per feature, the mean of its thresholds and 1 / their deviation (0 if they have none)."""
@@ -93,6 +93,7 @@ def _walk(
     roots: Ints,
     exponents: Floats,
     rung_bytes: Bytes,
+    paths: Floats,
     steps: int,
     landmarks: Floats,
 ) -> None:
@@ -118,7 +119,7 @@ def _walk(
                     summed += exponents[at[tree]]
                 scores[row] = summed
                 if len(evidence):
-                    credit_paths(rungs, at[:trees], steps, evidence[row:], np.int64(0))
+                    credit_paths(rungs, paths, at[:trees], steps, evidence[row])
     conclude(rows, scores, evidence, landmarks)
 
 

@@ -21,6 +21,7 @@ from askance.kernels.simd import load, replace_where_above, splat, store
 BLOCK = 256
 # Below this, walking each row costs less than a mostly empty block.
 FEWEST_ROWS = 48
+_CREDITED_AT_ONCE = 16  # trees, whose credits stay in cache while a block's rows pass
 _PLANE = 255
 # Bytes compare as signed, so ranks are stored less this.
 _BIAS = 128
@@ -113,11 +114,13 @@ def score_blocks(
     exponents: Floats,
     nodes: Array,
     rungs: Array,
+    paths: Floats,
     steps: int,
     landmarks: Floats,
 ) -> None:
     ranks = np.zeros(len(planes) * BLOCK, np.int8)
     leaves, found = np.empty((2, BLOCK), np.int8), np.empty(BLOCK, np.uint32)
+    reached = np.empty((BLOCK, _CREDITED_AT_ONCE), np.uint32)
     column, sums = np.empty(BLOCK), np.empty(BLOCK)
     for first in range(0, len(rows), BLOCK):
         block, credited = rows[first : first + BLOCK], evidence[first : first + BLOCK]
@@ -149,10 +152,15 @@ def score_blocks(
                 for lane in range(count):
                     sums[lane] += terms[np.uint8(leaves[0, lane])]
             for which in range(min(2, len(ends) - tree) if len(evidence) else 0):
-                reached = nodes[(middle + 1 if which else begin) + tree :]
+                own_nodes = nodes[(middle + 1 if which else begin) + tree :]
+                place = (tree + which) % _CREDITED_AT_ONCE
                 for lane in range(count):
-                    found[lane] = reached[np.uint8(leaves[which, lane])]
-                credit_paths(rungs, found[:count], steps, credited, np.int64(1))
+                    reached[lane, place] = own_nodes[np.uint8(leaves[which, lane])]
+                if place + 1 == _CREDITED_AT_ONCE or tree + which + 1 == len(ends):
+                    for lane in range(count):
+                        credit_paths(
+                            rungs, paths, reached[lane, : place + 1], steps, credited[lane]
+                        )
         conclude(block, sums, credited, landmarks)
         for lane in range(count):
             scores[first + lane] = sums[lane]

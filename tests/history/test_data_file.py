@@ -4,6 +4,7 @@ import random
 import resource
 from contextlib import contextmanager
 
+import lmdb
 import pytest
 
 from askance.history import data_file
@@ -47,15 +48,16 @@ def test_every_page_has_its_room_on_disk_before_it_is_written(tmp_path):
 
 def test_a_write_that_finds_no_room_is_refused_whole(tmp_path):
     chance, limits = random.Random(1), resource.getrlimit(resource.RLIMIT_FSIZE)
-    with opened(tmp_path) as store:
-        put(store, first := some_records(chance, 5))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
-        try:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        with opened(tmp_path) as store:
+            put(store, first := some_records(chance, 5))
             with pytest.raises(StoreUnavailableError, match="too large"):
                 put(store, dict.fromkeys(first, b"later") | some_records(chance, 1000))
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert asyncio.run(read(store, Tables([*first], [], []))).records == [*first.values()]
+            found = asyncio.run(read(store, Tables([*first], [], [])))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert found.records == [*first.values()]
     assert store.examine()
 
 
@@ -66,3 +68,26 @@ def test_a_file_left_stretched_by_a_killed_process_is_cut_back(tmp_path):
     with opened(tmp_path) as store:
         assert (tmp_path / "data.mdb").stat().st_size < 2**22
         assert asyncio.run(read(store, Tables([*records], [], []))).records == [*records.values()]
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="nothing is written through memory")
+def test_holes_in_a_copy_are_filled(tmp_path):
+    with opened(tmp_path) as store:
+        put(store, some_records(random.Random(3), 50))
+    os.truncate(tmp_path / "data.mdb", 2**25)
+    with opened(tmp_path):
+        assert (tmp_path / "data.mdb").stat().st_blocks * 512 >= 2**25
+
+
+def test_a_backup_copied_over_the_open_file_is_noticed(tmp_path):
+    chance, backup = random.Random(4), tmp_path / "backup"
+    backup.mkdir()
+    with opened(tmp_path) as store:
+        put(store, some_records(chance, 50))
+    with lmdb.open(str(tmp_path), readonly=True, max_dbs=4) as env:
+        env.copy(str(backup), compact=True)
+    with opened(tmp_path) as store:
+        put(store, some_records(chance, 50))
+        (tmp_path / "data.mdb").write_bytes((backup / "data.mdb").read_bytes())
+        with pytest.raises(StoreUnavailableError, match="damaged"):
+            put(store, some_records(chance, 1))

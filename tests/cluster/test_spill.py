@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import askance
 from askance.cluster.spill import Spill
 from askance.engine.repeated_ids import repeated
-from askance.engine.row_labels import Verdicts
+from askance.engine.row_labels import LabelEntries
 from askance.engine.table_replay import TableReplay
 from askance.features.from_table import TableDecoder
 from askance.tables.table import open_table
@@ -39,8 +39,8 @@ def test_history_on_disk_is_history_in_memory(tmp_path):
     decoder = TableDecoder(model.schema, model.key, table)
     again = repeated(decoder.ids(next(table.chunks())))
     with closing(Spill(tmp_path / "records")) as spill:
-        on_disk = TableReplay(model, table, True, Verdicts.join(), again, spill.new_dict)
-        in_memory = TableReplay(model, table, True, Verdicts.join(), again)
+        on_disk = TableReplay(model, table, True, LabelEntries.join(), again, spill.new_dict)
+        in_memory = TableReplay(model, table, True, LabelEntries.join(), again)
         for chunk, batch in decoder.batches(200):
             run = batch, decoder.ids(chunk), chunk.start + np.arange(len(chunk))
             ours, plain = on_disk.observe(*run), in_memory.observe(*run)

@@ -19,7 +19,7 @@ from askance.cluster.job import Job
 from askance.cluster.results import FACTS_FILE, RESULTS, score
 from askance.cluster.rows import REPEATED, batch_of
 from askance.cluster.spill import Spill
-from askance.engine.row_labels import Verdicts
+from askance.engine.row_labels import LabelEntries
 from askance.engine.table_replay import TableReplay
 
 _ROWS_AT_ONCE = 25_000
@@ -34,7 +34,7 @@ class Slices(NamedTuple):
     warm: bool
 
 
-def replay(job: Job, slices: Slices, labels: Verdicts) -> None:
+def replay(job: Job, slices: Slices, labels: LabelEntries) -> None:
     """If its worker dies, it starts again on another, and skips the scoring that is done."""
     engine, table = job.open()
     scratch, worker = job.scratch, get_worker()

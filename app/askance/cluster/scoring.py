@@ -16,7 +16,7 @@ from askance.cluster.replay import Slices, replay
 from askance.cluster.scratch import scratch_for
 from askance.engine.labels import Labels
 from askance.engine.replayed_labels import labels_to_replay
-from askance.engine.row_labels import Verdicts, row_labels
+from askance.engine.row_labels import LabelEntries, row_labels
 from askance.engine.table_scoring import TimeSurvey, scoring_notes
 from askance.errors import require
 from askance.features.from_table import TableDecoder
@@ -74,7 +74,7 @@ def score_on_cluster(
             "currency in a column of its own, and train with --currency",
         )
         survey = sum((one.survey for one in decoded), TimeSurvey())
-        verdicts = Verdicts.join()
+        verdicts = LabelEntries.join()
         if given is not None:
             verdicts = run.verdicts(given, delay, len(spans), note)
         for text in scoring_notes(decoder, survey):
@@ -115,12 +115,12 @@ class _Run:
 
     def verdicts(
         self, labels: Labels, delay: float | None, spans: int, note: Callable[[str], None]
-    ) -> Verdicts:
+    ) -> LabelEntries:
         """Those that history hears of: the labels of payments that were ever called fraud."""
         self._job.scratch.save(np.unique(labels.hashes), rows.LABELLED)
         calls = [(number,) for number in range(spans)]
         found = np.concatenate(self.each("Joining labels", rows.labelled_rows, calls))
-        joined = row_labels(found["id"], found["times"], Verdicts.join(), labels, delay)
+        joined = row_labels(found["id"], found["times"], LabelEntries.join(), labels, delay)
         for text in joined.reading_notes:
             note(text)
         timed = joined.timed._replace(rows=found["position"][joined.timed.rows])
@@ -136,7 +136,7 @@ class _Run:
                 holders[span].append(number)
         return spans._replace(kind=rows.SLICE, number=len(calls)), holders
 
-    def replay(self, slices: Slices, labels: Verdicts) -> None:
+    def replay(self, slices: Slices, labels: LabelEntries) -> None:
         task, scored = self._submit(replay, slices, labels), 0
         while not task.done():
             while self._job.scratch.path(results.RESULTS, scored).exists():

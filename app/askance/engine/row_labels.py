@@ -20,20 +20,20 @@ from askance.kernels.arrays import Array, Bools, Floats, Ints
 from askance.tables.table import Chunk, Table
 
 
-class Verdicts(NamedTuple):
+class LabelEntries(NamedTuple):
     """Labels of rows. A row may have several."""
 
     rows: Ints
     values: Floats  # 1 is fraud, 0 is genuine, NaN is withdrawn
     known_at: Floats
 
-    def take(self, which: Array) -> "Verdicts":
-        return Verdicts(self.rows[which], self.values[which], self.known_at[which])
+    def take(self, which: Array) -> "LabelEntries":
+        return LabelEntries(self.rows[which], self.values[which], self.known_at[which])
 
     @staticmethod
-    def join(*parts: "Verdicts") -> "Verdicts":
-        empty = Verdicts(np.empty(0, np.int64), np.empty(0), np.empty(0))
-        return Verdicts(*map(np.concatenate, zip(empty, *parts, strict=True)))
+    def join(*parts: "LabelEntries") -> "LabelEntries":
+        empty = LabelEntries(np.empty(0, np.int64), np.empty(0), np.empty(0))
+        return LabelEntries(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class RowLabels:
     known_at: Floats  # its own time, or the payment's plus the delay, or NaN
     truth: Floats  # `values`, but 0 where no label means genuine, and NaN where it is too early
     first: Bools  # the row that stands for its payment
-    timed: Verdicts  # every label with a time, by first row and then in order of time
+    timed: LabelEntries  # every label with a time, by first row and then in order of time
     delay: float | None  # as given, or else as the labels' own times show it
     reading_notes: tuple[str, ...]
     settling_notes: tuple[str, ...]
@@ -82,7 +82,7 @@ def table_labels(
         times.append(decoder.times(chunk))
         own.append(own_labels(chunk, label_columns(table, label), schema))
     return row_labels(
-        np.concatenate(ids), np.concatenate(times), Verdicts.join(*own), labels, delay
+        np.concatenate(ids), np.concatenate(times), LabelEntries.join(*own), labels, delay
     )
 
 
@@ -90,16 +90,17 @@ def label_columns(table: Table, label: str | None) -> list[str]:
     return [label, *filter(None, [table.find(KNOWN_AT)])] if label else []
 
 
-def own_labels(chunk: Chunk, columns: list[str], schema: Schema) -> Verdicts:
+def own_labels(chunk: Chunk, columns: list[str], schema: Schema) -> LabelEntries:
     if not columns:
-        return Verdicts.join()
+        return LabelEntries.join()
     values = chunk.labels(columns[0])
     known_at = chunk.instants(columns[1:], schema.zone) if columns[1:] else values * np.nan
-    return Verdicts(chunk.start + np.arange(len(chunk)), values, known_at).take(~np.isnan(values))
+    rows = chunk.start + np.arange(len(chunk))
+    return LabelEntries(rows, values, known_at).take(~np.isnan(values))
 
 
 def row_labels(
-    ids: Array, times: Floats, own: Verdicts, labels: Labels | None, delay: float | None
+    ids: Array, times: Floats, own: LabelEntries, labels: Labels | None, delay: float | None
 ) -> RowLabels:
     """`ids` are hashed as the labels' are, and `own` are labels that came with the rows."""
     distinct, firsts, groups = np.unique(ids, return_index=True, return_inverse=True)
@@ -108,7 +109,7 @@ def row_labels(
     notes: list[str] = []
     given = own._replace(rows=first_row[own.rows])
     if labels is not None:
-        given = Verdicts.join(given, _joined(labels, distinct, firsts, notes))
+        given = LabelEntries.join(given, _joined(labels, distinct, firsts, notes))
     given = given.take(in_order_of_standing(*given))
     notes += settlement_notes(given.rows, given.values)
 
@@ -137,7 +138,7 @@ def row_labels(
     return RowLabels(values, known_at, truth, first, timed, delay, tuple(notes), tuple(settling))
 
 
-def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> Verdicts:
+def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> LabelEntries:
     hashes = labels.hashes
     matched = np.isin(hashes, distinct)
     require(
@@ -148,4 +149,4 @@ def _joined(labels: Labels, distinct: Array, firsts: Ints, notes: list[str]) -> 
     notes += labels.notes
     if unmatched := int((~matched).sum()):
         notes.append(f"{unmatched:,} of {len(labels):,} labels match no payment here.")
-    return Verdicts(rows, labels.values[matched], labels.known_at[matched])
+    return LabelEntries(rows, labels.values[matched], labels.known_at[matched])

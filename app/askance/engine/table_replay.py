@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from askance.engine.repeated_ids import RepeatedRows
-from askance.engine.row_labels import Verdicts
+from askance.engine.row_labels import LabelEntries
 from askance.features.batch import Batch, events_of, history_times
 from askance.features.schema import Schema
 from askance.history.record import FACTS, Action, Events
@@ -25,7 +25,7 @@ def in_time_order(times: Floats, rows: int) -> Iterator[Ints]:
 class LabelledReplay:
     """Payments in time order, with each label arriving after those of its own instant."""
 
-    def __init__(self, schema: Schema, replay: Replay, labels: Verdicts) -> None:
+    def __init__(self, schema: Schema, replay: Replay, labels: LabelEntries) -> None:
         """`labels` are by row, and then in order of time."""
         self._schema, self._replay = schema, replay
         marks = np.flatnonzero(labels.values == 1)
@@ -87,7 +87,7 @@ class TableReplay:
         model: Pipeline,
         table: Table,
         warm: bool,
-        labels: Verdicts,
+        labels: LabelEntries,
         repeated: Array,
         new_dict: NewDict = dict,
     ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from askance.engine.engine import Engine
 from askance.engine.overlap import ahead, on_all_cores, twice
 from askance.engine.repeated_ids import repeated_among
-from askance.engine.row_labels import RowLabels, Verdicts
+from askance.engine.row_labels import LabelEntries, RowLabels
 from askance.engine.table_replay import TableReplay, in_time_order
 from askance.features.batch import Batch
 from askance.features.from_table import TableDecoder
@@ -92,7 +92,7 @@ class TableScoring:
 
     def __init__(self, engine: Engine, table: Table, labels: RowLabels | None = None) -> None:
         model = engine.model
-        self._labels = labels.timed if labels else Verdicts.join()
+        self._labels = labels.timed if labels else LabelEntries.join()
         self._engine, self._model, self._table = engine, model, table
         self._decoder = TableDecoder(model.schema, model.key, table)
         self._decoder.require_columns()

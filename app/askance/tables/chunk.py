@@ -14,7 +14,7 @@ from askance.tables.cells import CellError, Floats
 from askance.tables.locales import zone_written
 from askance.tables.numbers import numbers, require_one_currency
 from askance.tables.options import ReadOptions, Spelling
-from askance.tables.part import Batch, Part
+from askance.tables.part import Cells, Part
 from askance.tables.schemas import conform
 from askance.tables.values import iso_date
 from askance.tables.written_numbers import FAILED_FORMULA, sign
@@ -28,7 +28,7 @@ class Chunk:
     """Readers give NaN or null for a missing cell, and raise `AskanceError` for a malformed one."""
 
     start: int
-    _batch: Batch
+    _batch: Cells
     _part: Part
     _names: Mapping[str, str]  # the part's own name for each of the table's columns that it has
     _schema: pl.Schema

@@ -14,7 +14,7 @@ import polars as pl
 from askance.errors import AskanceError
 from askance.tables.grid import HEAD_ROWS, Grid
 from askance.tables.options import ReadOptions
-from askance.tables.part import Batch, Part
+from askance.tables.part import Cells, Part
 from askance.tables.text import Blocks, open_text
 
 BLOCK_CHARACTERS = 1 << 23
@@ -39,7 +39,7 @@ class _File:
         # The first rows of the blocks that hold only records, one to a line.
         self._plain: set[int] = set()
 
-    def read(self, columns: Sequence[str], survey: bool = False) -> Iterator[Batch]:
+    def read(self, columns: Sequence[str], survey: bool = False) -> Iterator[Cells]:
         with open_text(self.path, self.encoding) as stream:
             blocks = Blocks(stream, BLOCK_CHARACTERS)
             for _ in islice(self._reader(blocks.lines(), self.separator), self.grid.header_row):
@@ -50,14 +50,14 @@ class _File:
                 wanted = (columns or self.grid.names[:1]) if plain else self.grid.names
                 quick = self._parse_regular(block, wanted, checked=plain)
                 cells = self._parse_irregular(block, blocks, first) if quick is None else quick
-                batch = Batch(cells, np.arange(first, first + cells.height))
+                batch = Cells(cells, np.arange(first, first + cells.height))
                 if not plain:
                     cells = self._unwrapped(cells)
-                    batch = self.grid.records(Batch(cells, batch.rows), survey)
+                    batch = self.grid.records(Cells(cells, batch.rows), survey)
                     if quick is cells and len(batch.rows) == cells.height:
                         self._plain.add(first)
                 first += cells.height
-                yield Batch(pl.DataFrame([batch.cells[name] for name in columns]), batch.rows)
+                yield Cells(pl.DataFrame([batch.cells[name] for name in columns]), batch.rows)
 
     def _reader(
         self, lines: Iterable[str], separator: str, strict: bool = False

@@ -12,7 +12,7 @@ from askance.errors import AskanceError
 from askance.tables.cells import are_whole
 from askance.tables.grid import HEAD_ROWS, Grid
 from askance.tables.options import OptionNeededError, ReadOptions
-from askance.tables.part import Batch, Part, in_memory, rows_note
+from askance.tables.part import Cells, Part, in_memory, rows_note
 from askance.tables.records import text_of
 
 _DAY_ZERO = "^(?:1899-12-31|1904-01-01) "  # the dates that Excel gives to a time of day
@@ -33,7 +33,7 @@ def _read(book: fastexcel.ExcelReader, name: str, options: ReadOptions) -> Part:
     sheet, (text, failed) = _choose_sheet(book, name, options.sheet)
     grid = Grid(name, text.head(HEAD_ROWS).rows(), options.columns)
     text.columns = grid.names
-    body = Batch(text.slice(grid.header_row), np.arange(grid.header_row, text.height) + 1)
+    body = Cells(text.slice(grid.header_row), np.arange(grid.header_row, text.height) + 1)
     text, rows = grid.records(body, survey=True)
     columns, notes = grid.conclude()
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from askance.errors import AskanceError
 from askance.tables.options import ReadOptions
-from askance.tables.part import Batch, Part, check_names, in_memory
+from askance.tables.part import Cells, Part, check_names, in_memory
 from askance.tables.records import frame_of, series_of
 from askance.tables.values import MAX_NESTING, flatten
 
@@ -29,21 +29,21 @@ def read_parquet(path: Path, options: ReadOptions) -> Part:
         height = scan.select(pl.len()).collect().item()
     group_ends = _group_ends(path)
 
-    def read_rows(columns: Sequence[str], rows: range) -> Batch:
+    def read_rows(columns: Sequence[str], rows: range) -> Cells:
         query = scan.select(leaves[name][0] for name in columns)
         with _parquet_errors(path):
             cells = query.slice(rows.start, len(rows)).collect()
         cells.columns = list(columns)
-        return Batch(cells, np.arange(rows.start, rows.stop) + 1)
+        return Cells(cells, np.arange(rows.start, rows.stop) + 1)
 
-    def read(columns: Sequence[str]) -> Iterator[Batch]:
+    def read(columns: Sequence[str]) -> Iterator[Cells]:
         step = PARQUET_CELLS // max(len(columns), 4)
         most, start = _BATCHES_IN_GROUP * step, 0
         while start < height:
             end = next((end for end in group_ends if end >= start + step // 2), height)
             cells, rows = read_rows(columns, range(start, end)[:most])
             for at in range(0, len(rows), step):
-                yield Batch(cells.slice(at, step), rows[at : at + step])
+                yield Cells(cells.slice(at, step), rows[at : at + step])
             start += len(rows)
 
     schema = pl.Schema({name: dtype for name, (_, dtype) in leaves.items()})

@@ -8,7 +8,7 @@ import numpy as np
 
 from askance.errors import AskanceError
 from askance.tables.options import OptionNeededError
-from askance.tables.part import Batch, check_names
+from askance.tables.part import Cells, check_names
 from askance.tables.values import SPACE
 from askance.tables.written_numbers import layout_of
 from askance.tables.written_times import clock_span, readings
@@ -58,7 +58,7 @@ class Grid:
             if any(row):
                 self._left_out.setdefault("above the header", []).append(number)
 
-    def records(self, batch: Batch, survey: bool = False) -> Batch:
+    def records(self, batch: Cells, survey: bool = False) -> Cells:
         """The rows that are records. One pass over the file, in order, must be a `survey`."""
         cells, rows = batch
         lead = cells.to_series(next(iter(self._usually_filled), 0))
@@ -81,7 +81,7 @@ class Grid:
             self._unused = {
                 name for name in self._unused if (cells[name].str.strip_chars(SPACE) == "").all()
             }
-        return Batch(cells, rows)
+        return Cells(cells, rows)
 
     def conclude(self) -> tuple[list[str], list[str]]:
         """After the survey: the columns that have a name or a value, and the notes."""

@@ -23,7 +23,7 @@ _SAMPLE = 2_000
 _SMALLEST_SAMPLE = 100
 
 
-class Batch(NamedTuple):
+class Cells(NamedTuple):
     cells: pl.DataFrame
     rows: NDArray[np.int64]  # as the user's editor or spreadsheet numbers them
 
@@ -33,11 +33,11 @@ class Part:
     name: str
     schema: pl.Schema
     height: int
-    read: Callable[[Sequence[str]], Iterator[Batch]]
+    read: Callable[[Sequence[str]], Iterator[Cells]]
     usual_decimal: str | None = None  # what the format implies, where the cells do not tell
     notes: list[str] = field(default_factory=list)
     unread: dict[str, set[int]] = field(default_factory=dict)
-    read_rows: Callable[[Sequence[str], range], Batch] | None = None  # where the format can seek
+    read_rows: Callable[[Sequence[str], range], Cells] | None = None  # where the format can seek
     _marks: dict[str, str | None] = field(default_factory=dict)
     _orders: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = field(default_factory=dict)
     _serials: dict[str, bool] = field(default_factory=dict)
@@ -165,7 +165,7 @@ def in_memory(name: str, cells: pl.DataFrame, rows: NDArray[np.int64] | None = N
     check_names(name, cells.columns)
     numbered = np.arange(1, cells.height + 1) if rows is None else rows
 
-    def read(columns: Sequence[str]) -> Iterator[Batch]:
-        yield Batch(pl.DataFrame([cells[column] for column in columns]), numbered)
+    def read(columns: Sequence[str]) -> Iterator[Cells]:
+        yield Cells(pl.DataFrame([cells[column] for column in columns]), numbered)
 
     return Part(name, cells.schema, cells.height, read)

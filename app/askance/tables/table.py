@@ -18,7 +18,7 @@ from askance.tables.frames import read_frame, read_parquet
 from askance.tables.json_lines import read_json_lines
 from askance.tables.kinds import Kind, kind_of
 from askance.tables.options import OptionNeededError, ReadOptions, Spelling
-from askance.tables.part import Batch, Part, check_names, rows_note
+from askance.tables.part import Cells, Part, check_names, rows_note
 from askance.tables.schemas import common_type
 from askance.tables.text import require_modest_expansion
 from askance.tables.values import SPACE
@@ -111,11 +111,11 @@ class Table:
         for part, names in self._parts:
             for cells, numbers in part.read([names[name] for name in schema if name in names]):
                 for at in range(0, len(numbers), rows):
-                    batch = Batch(cells.slice(at, rows), numbers[at : at + rows])
+                    batch = Cells(cells.slice(at, rows), numbers[at : at + rows])
                     yield Chunk(start, batch, part, names, schema, self._options, self._usual)
                     start += len(batch.rows)
         if not start:
-            nothing = Batch(pl.DataFrame(), pl.Series(dtype=pl.Int64).to_numpy())
+            nothing = Cells(pl.DataFrame(), pl.Series(dtype=pl.Int64).to_numpy())
             yield Chunk(0, nothing, self._parts[0][0], {}, schema, self._options, self._usual)
 
     def spans(self, rows: int) -> list[range]:

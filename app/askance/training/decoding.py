@@ -8,7 +8,7 @@ import numpy as np
 from askance.engine.labels import Hashing, plain_hashes
 from askance.engine.period import Period
 from askance.engine.repeated_ids import RepeatedRows, repeated
-from askance.engine.row_labels import Verdicts, label_columns, own_labels
+from askance.engine.row_labels import LabelEntries, label_columns, own_labels
 from askance.engine.settling import declined_rows
 from askance.errors import require
 from askance.features.batch import Batch
@@ -22,7 +22,7 @@ from askance.training.sketch import row_hashes
 class Decoded(NamedTuple):
     batch: Batch
     ids: Array  # hashed, with 0 for none
-    labels: Verdicts  # those that came with the rows
+    labels: LabelEntries  # those that came with the rows
     declined: Bools
 
     def only(self, rows: Bools) -> "Decoded":
@@ -43,7 +43,7 @@ class Decoded(NamedTuple):
         return Decoded(
             Batch.join([self.batch, later.batch]),
             np.append(self.ids, later.ids),
-            Verdicts.join(self.labels, labels),
+            LabelEntries.join(self.labels, labels),
             np.append(self.declined, later.declined),
         )
 
@@ -73,7 +73,7 @@ def decode_table(
             ids[part][texts.is_not_null().to_numpy()] = hashing(texts.drop_nulls())
         own.append(own_labels(chunk, labelling, schema))
         progress(part.stop / rows)
-    return Decoded(batch, ids, Verdicts.join(*own), declined_rows(table))
+    return Decoded(batch, ids, LabelEntries.join(*own), declined_rows(table))
 
 
 def one_id_for_each_payment(table: Table, schema: Schema, batch: Batch, ids: Array) -> Array:

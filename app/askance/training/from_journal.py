@@ -13,7 +13,7 @@ from askance.addresses import is_url
 from askance.engine.labels import read_labels
 from askance.engine.live.places import JOURNAL_FILE
 from askance.engine.live.retry_keys import RetryKeys
-from askance.engine.row_labels import Verdicts
+from askance.engine.row_labels import LabelEntries
 from askance.errors import require
 from askance.features.from_table import TableDecoder
 from askance.features.schema import Schema
@@ -70,7 +70,7 @@ def read_journal(
         older = decode_table(table, schema, decoder, label, progress, hashing)
         older = older._replace(ids=one_id_for_each_payment(table, schema, older.batch, older.ids))
         told = _waiting_for(older.ids, unplaced, options)
-        older = older._replace(labels=Verdicts.join(older.labels, told))
+        older = older._replace(labels=LabelEntries.join(older.labels, told))
         if len(told.rows):
             notes.append(f"{len(told.rows):,} more of its labels are of payments in the files.")
         gone = np.isin(older.batch.tokens, erased).sum(axis=1) > 0
@@ -90,19 +90,19 @@ def read_journal(
 
 def _decoded(payments: Payments, options: TrainOptions) -> Decoded:
     known_at = _known_at(payments.known_at, payments.received_at, options)
-    labels = Verdicts(np.arange(len(known_at)), payments.labels, known_at)
+    labels = LabelEntries(np.arange(len(known_at)), payments.labels, known_at)
     labels = labels.take(~np.isnan(payments.labels))
     return Decoded(payments.batch, payments.keys.view(np.uint64), labels, payments.declined)
 
 
-def _waiting_for(ids: Array, labels: list[Label], options: TrainOptions) -> Verdicts:
+def _waiting_for(ids: Array, labels: list[Label], options: TrainOptions) -> LabelEntries:
     """Chargebacks that the service was told of, on payments from before it."""
     by_key, keys = {label.key: label for label in labels}, ids.view(np.int64)
     rows = np.flatnonzero(np.isin(keys, np.array([*by_key], np.int64)))
     found = [by_key[key] for key in keys[rows].tolist()]
     columns = np.array([(one.fraud, one.known_at, one.received_at) for one in found], float)
     frauds, known_at, received_at = columns.reshape(-1, 3).T
-    return Verdicts(rows, frauds, _known_at(known_at, received_at, options))
+    return LabelEntries(rows, frauds, _known_at(known_at, received_at, options))
 
 
 def _known_at(given: Floats, received_at: Floats, options: TrainOptions) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from askance.engine.model import Model
-from askance.engine.row_labels import Verdicts
+from askance.engine.row_labels import LabelEntries
 from askance.engine.table_replay import LabelledReplay, in_time_order
 from askance.errors import require
 from askance.features.batch import Batch, events_of, payment_keys
@@ -179,12 +179,12 @@ def _replay(data: TrainingData, wanted: Ints, progress: Progress) -> tuple[Array
     return facts, Seed.of(active)
 
 
-def _arrivals(data: TrainingData) -> Verdicts:
+def _arrivals(data: TrainingData) -> LabelEntries:
     """A fraud that was known at no stated time is known once training has ended."""
     labels = data.labels
     rows = np.flatnonzero((labels.values == 1) & np.isnan(labels.known_at))
     end = np.fmax(data.batch.times[rows], _period(data.batch.times)[1] or 0)
-    joined = Verdicts.join(labels.timed, Verdicts(rows, labels.values[rows], end))
+    joined = LabelEntries.join(labels.timed, LabelEntries(rows, labels.values[rows], end))
     return joined.take(np.argsort(joined.rows, kind="stable"))
 
 

@@ -27,7 +27,7 @@ def test_it_answers_as_a_dict_does(writes, budget):
                 ours[key] = plain[key] = value
             assert ours.setdefault(key, value) == plain.setdefault(key, value)
             spill.trim(budget)
-            assert 150 * len(ours) <= budget
+            assert ours.held_bytes() <= budget
         assert {key: ours[key] for key in plain} == plain
 
 
@@ -48,3 +48,14 @@ def test_history_on_disk_is_history_in_memory(tmp_path):
                 np.testing.assert_array_equal(ours[name], plain[name])
             spill.trim(10_000)
     assert (tmp_path / "records").stat().st_size > 300_000
+
+
+def test_every_view_of_a_dict_includes_what_is_on_disk():
+    with closing(Spill(Path(":memory:"))) as spill:
+        ours, plain = spill.new_dict(), {key: b"%d" % key for key in (0, 5, 2**64 - 1)}
+        ours.update(plain)
+        spill.trim(0)
+        ours[5] = plain[5] = b"new"
+        del ours[0], plain[0]
+        assert (dict(ours), len(ours)) == (plain, 2)
+        assert not ours.keys().isdisjoint([2**64 - 1])

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from askance.errors import AskanceError
+from askance.tables import delimited
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
 
@@ -127,3 +128,23 @@ def test_every_line_end_reads_alike(table_of, ends, mark):
     read = pl.concat(chunk.frame for chunk in table_of(text).chunks())
     assert read["id"].to_list() == ["007", "8", "9", "10"]
     assert read["shop"].to_list() == ["Café", "Total", "two\nlines", "Inn"]
+
+
+PAID = "7,Café " + "x" * 50 + ",Ely,1.5"
+ODD = ["1,a,b", "1,a,b,2,3", "1,a,b,2,", "", ",,,", "Total,,,9", "end,,,", HEADER[:-1], '1,"a,b",2']
+
+
+@settings(suppress_health_check=list(HealthCheck), deadline=None, max_examples=30)
+@given(st.lists(st.sampled_from([PAID, *ODD]), max_size=4), st.sampled_from(["", "\n"]))
+def test_a_glance_at_a_block_finds_what_parsing_it_would(table_of, monkeypatch, lines, end):
+    def read():
+        try:
+            table = table_of(HEADER + "\n".join([PAID] * 30 + lines) + end)
+            return table.rows, table.notes, [chunk.frame.rows() for chunk in table.chunks()]
+        except AskanceError as error:
+            return str(error)
+
+    glanced = read()
+    with monkeypatch.context() as patch:
+        patch.setattr(delimited, "_even_lines", lambda *_: 0)
+        assert read() == glanced

@@ -12,12 +12,16 @@ import numpy as np
 import polars as pl
 
 from askance.errors import AskanceError
+from askance.kernels.arrays import Bytes
+from askance.kernels.compiled import light_kernel
+from askance.kernels.simd import VECTOR_BYTES, bits_equal, count_bits, load, load_some, splat
 from askance.tables.grid import HEAD_ROWS, Grid
 from askance.tables.options import ReadOptions
 from askance.tables.part import Cells, Part
 from askance.tables.text import Blocks, open_text
 
 BLOCK_CHARACTERS = 1 << 23
+_NEWLINE = ord("\n")
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Part:
@@ -38,6 +42,7 @@ class _File:
         self.grid = Grid(path.name, heads[self.separator], options.columns)
         # The first rows of the blocks that hold only records, one to a line.
         self._plain: set[int] = set()
+        self._glancing = len(self.grid.names) > 2 * len(self.grid.telling)
 
     def read(self, columns: Sequence[str], survey: bool = False) -> Iterator[Cells]:
         with open_text(self.path, self.encoding) as stream:
@@ -46,6 +51,11 @@ class _File:
                 pass
             first = self.grid.header_row + 1
             while block := blocks.block():
+                if survey and self._glancing and (rows := self._glance(block, first)):
+                    self._plain.add(first)
+                    yield Cells(pl.DataFrame(), np.arange(first, first + rows))
+                    first += rows
+                    continue
                 plain = first in self._plain
                 wanted = (columns or self.grid.names[:1]) if plain else self.grid.names
                 quick = self._parse_regular(block, wanted, checked=plain)
@@ -58,6 +68,19 @@ class _File:
                         self._plain.add(first)
                 first += cells.height
                 yield Cells(pl.DataFrame([batch.cells[name] for name in columns]), batch.rows)
+
+    def _glance(self, block: bytes, first: int) -> int:
+        """How many rows it has, if a few columns show that each is a record; else 0."""
+        text, width = np.frombuffer(block, np.uint8), len(self.grid.names)
+        if b'"' in block or not (rows := _even_lines(text, ord(self.separator), width)):
+            return 0
+        telling = self._parse_regular(block, self.grid.telling, checked=True)
+        last = block[block.rfind(b"\n", 0, -1) + 1 : -1].decode().split(self.separator)
+        # A file with one doubtful row tends to have them throughout.
+        self._glancing = telling is not None and self.grid.surveyed_at_a_glance(
+            telling, first + rows - 1, last
+        )
+        return rows * self._glancing
 
     def _reader(
         self, lines: Iterable[str], separator: str, strict: bool = False
@@ -141,6 +164,24 @@ class _File:
                 f"or a cell is longer than {csv.field_size_limit():,} characters"
             ) from None
         return pl.DataFrame(rows, dict.fromkeys(self.grid.names, pl.String), orient="row")
+
+
+@light_kernel
+def _even_lines(text: Bytes, separator: int, width: int) -> int:
+    """How many lines there are, or 0 unless each has `width` cells and an end."""
+    lines = separators = 0
+    for at in range(0, len(text), VECTOR_BYTES):
+        left = len(text) - at  # few processors can load only some bytes at speed
+        vector = load(text, at) if left >= VECTOR_BYTES else load_some(text, at, left)
+        found = bits_equal(vector, splat(np.uint8(separator)))
+        ends = bits_equal(vector, splat(np.uint8(_NEWLINE)))
+        while ends:
+            lines += 1
+            if separators + count_bits(found & (ends ^ ends - 1)) != lines * (width - 1):
+                return 0
+            ends &= ends - 1
+        separators += count_bits(found)
+    return lines if text[-1] == _NEWLINE else 0
 
 
 def _unwrap(row: list[str], separator: str) -> list[str]:

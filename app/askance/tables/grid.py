@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median_high
 
 import numpy as np
+import polars as pl
 
 from askance.errors import AskanceError
 from askance.tables.options import OptionNeededError
@@ -51,6 +52,10 @@ class Grid:
             for at in range(len(self.names))
             if sum(any(row[at : at + 1]) for row in body) >= 0.9 * len(body)
         ]
+        lead, *others = self._usually_filled or [0]
+        # Notes and balances leave most cells blank, so a few columns show them.
+        few = others[:: max(len(self._usually_filled) // 4, 1)] if self._dated else []
+        self.telling = [self.names[at] for at in (lead, *few)]
         self._total_is_a_value = sum(map(_is_labelled_total, rows)) > 1  # the fuel brand, say
         self._last: tuple[int, list[str]] | None = None
         self._left_out: dict[str, list[int]] = {}
@@ -61,13 +66,7 @@ class Grid:
     def records(self, batch: Cells, survey: bool = False) -> Cells:
         """The rows that are records. One pass over the file, in order, must be a `survey`."""
         cells, rows = batch
-        lead = cells.to_series(next(iter(self._usually_filled), 0))
-        lead = lead.fill_null("").str.strip_chars(SPACE)
-        odd = lead.is_in(["", *self._header]) | lead.str.contains(_TOTAL)
-        if self._dated:  # notes and balances leave most cells blank, so a few columns show them
-            for at in self._usually_filled[1:][:: max(len(self._usually_filled) // 4, 1)]:
-                odd |= cells.to_series(at).str.len_bytes().fill_null(0) == 0
-        suspects = odd.arg_true()
+        suspects = self._odd(cells).arg_true()
         keep = np.ones(len(rows), dtype=bool)
         for at, row in zip(suspects, cells[suspects].iter_rows(), strict=True):
             if reason := self._reason_to_skip(rows[at], _trimmed(row)):
@@ -83,6 +82,13 @@ class Grid:
             }
         return Cells(cells, rows)
 
+    def surveyed_at_a_glance(self, telling: pl.DataFrame, number: int, last: Row) -> bool:
+        """In place of `records`, if the `telling` columns of whole rows show all to be records."""
+        if self._unused or self._odd(telling).any():
+            return False
+        self._last = number, _trimmed(last)
+        return True
+
     def conclude(self) -> tuple[list[str], list[str]]:
         """After the survey: the columns that have a name or a value, and the notes."""
         if self._last:
@@ -97,6 +103,13 @@ class Grid:
             for reason, rows in self._left_out.items()
         ]
         return [name for name in self.names if name not in self._unused], notes + self._notes
+
+    def _odd(self, cells: pl.DataFrame) -> pl.Series:
+        lead = cells[self.telling[0]].fill_null("").str.strip_chars(SPACE)
+        odd = lead.is_in(["", *self._header]) | lead.str.contains(_TOTAL)
+        for name in self.telling[1:]:
+            odd |= cells[name].str.len_bytes().fill_null(0) == 0
+        return odd
 
     def _reason_to_skip(self, number: int, row: list[str]) -> str | None:
         if not any(row):

@@ -31,7 +31,7 @@ def on_all_cores(work: Callable[[Item], Result], items: Iterator[Item]) -> Itera
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > _WAITING_PER_THREAD * threads:
+            while waiting and (waiting[0].done() or len(waiting) > _WAITING_PER_THREAD * threads):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -1,6 +1,7 @@
 """Decoding the rows of a file or frame into batches."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,8 @@ from askance.features.tokens import JOINER, NOBODY, Tokeniser, tokenisers
 from askance.kernels.arrays import Array, Floats
 from askance.tables.cells import blanked
 from askance.tables.table import Chunk, Table
+
+_COLUMNS_AT_ONCE = 32
 
 
 class TableDecoder:
@@ -43,16 +46,17 @@ class TableDecoder:
 
     def decode(self, chunk: Chunk) -> Batch:
         schema = self._schema
-        columns = [
+        columns = (
             blurred(self._numbers(chunk, field))
             if self._has(field.columns)
             else np.full(len(chunk), np.nan)
             for field in schema.numeric
-        ]
+        )
+        numbers = _side_by_side(columns, len(chunk), len(schema.numeric))
         tokens = np.zeros((len(chunk), len(schema.hashed)), np.uint64)
         for index, keys in enumerate(self.key_texts(chunk)):
             tokens[:, index] = _tokens(keys, self._tokenisers[index])
-        return Batch(_side_by_side(columns, len(chunk)), tokens, self.times(chunk))
+        return Batch(numbers, tokens, self.times(chunk))
 
     def times(self, chunk: Chunk) -> Array:
         time = self._schema.time
@@ -123,9 +127,12 @@ class TableDecoder:
         return keys
 
 
-def _side_by_side(columns: list[Floats], rows: int) -> Floats:
-    """Writing whole rows is several times as fast as `column_stack`, which scatters each column."""
-    return np.array(columns).reshape(len(columns), rows).T.copy()
+def _side_by_side(columns: Iterator[Floats], rows: int, count: int) -> Floats:
+    """A few at a time: one would write a part of each cache line, and all would be held twice."""
+    numbers = np.empty((rows, count))
+    for at in range(0, count, _COLUMNS_AT_ONCE):
+        numbers[:, at : at + _COLUMNS_AT_ONCE] = np.array([*islice(columns, _COLUMNS_AT_ONCE)]).T
+    return numbers
 
 
 def _tokens(keys: pl.Series, token: Tokeniser) -> Array:

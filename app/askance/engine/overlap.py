@@ -13,7 +13,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS, _WAITING_PER_THREAD = 8, 12
+_MOST_THREADS, _WAITING_PER_THREAD = 8, 4
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

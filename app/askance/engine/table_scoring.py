@@ -21,8 +21,8 @@ from askance.tables.table import Chunk, Table
 Result = TypeVar("Result")
 _Run = tuple[Ints, Batch, Array]  # positions, fields and ids
 
-# Keeps a piece's features within the processor's cache, however many fields there are.
-_CELLS_AT_ONCE = 200_000
+# A piece's features stay within the processor's last cache, and outweigh its millisecond of Python.
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 600_000, 20_000
 # Each run hashes and unpacks every entity in it, but its facts take 500 bytes a row for each.
 _RUN_ROWS = 100_000
 
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
         return Piece(self.positions[rows], self.batch.take(rows), facts)
 
     def split(self, model: Pipeline) -> Iterator["Piece"]:
-        size = max(_CELLS_AT_ONCE // len(model.catalogue), 1)
+        size = min(max(_CELLS_AT_ONCE // len(model.catalogue), 1), _ROWS_AT_ONCE)
         return (self.take(slice(at, at + size)) for at in range(0, len(self.positions), size))
 
     def decide(self, engine: Engine) -> Decision:

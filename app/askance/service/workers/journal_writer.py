@@ -1,6 +1,5 @@
 """The process that moves decisions from the outbox to the journal, and keeps the journal tidy."""
 
-import os
 import time
 from collections.abc import Callable
 
@@ -11,10 +10,9 @@ from askance.journal.list_copy import ListCopy
 from askance.service.telemetry.label_counts import LabelCounts
 from askance.service.telemetry.logs import log
 from askance.service.workers.child import JOURNALED_TO, Child
+from askance.service.workers.giving_way import giving_way
 
 _PASS_SECONDS, _EXPIRY_SECONDS, _CHECK_SECONDS = 0.5, 60, 20
-# Workers go first, but on a core that they fill this still gets a quarter, which is enough.
-_NICENESS = 5
 
 
 class JournalWriter:
@@ -30,12 +28,12 @@ class JournalWriter:
     def run(self) -> int:
         child, trouble = self._child, ""
         child.beat_in_background()
-        os.nice(_NICENESS)
         while True:
             child.adopt_all()
             last, started = child.stopping, time.monotonic()
             # Each by itself, since expiry is what gives a full database room again.
-            causes = [self._attempt(chore) for chore in (self._record, self._follow, self._tidy)]
+            with giving_way(_PASS_SECONDS):
+                causes = [self._attempt(one) for one in (self._record, self._follow, self._tidy)]
             if trouble != (trouble := next(filter(None, causes), "")):
                 if trouble:
                     message = "The journal cannot be written; decisions wait in the outbox"

@@ -1,6 +1,7 @@
 """`askance backfill`, `label`, `export` and `forget`: the commands that touch live data."""
 
 import asyncio
+import gc
 import getpass
 import math
 import sys
@@ -39,7 +40,7 @@ _WHO = "command line"
 
 
 def backfill(model_path: Path, data: list[Path], places: Places, read: ReadOptions) -> None:
-    model = load(model_path)
+    model = _load(model_path)
     require(model.schema.stateful, "this model has no --entity and no --id, so it keeps no history")
     journal = open_journal(model, places) if places.journal_for(model.schema) else None
     with progress() as report:
@@ -64,7 +65,7 @@ def backfill(model_path: Path, data: list[Path], places: Places, read: ReadOptio
 
 
 def label(model_path: Path, path: Path, places: Places, read: ReadOptions) -> None:
-    model = load(model_path)
+    model = _load(model_path)
     live = Administration(model, journal := open_journal(model, places, existing=True))
     given = read_labels(path, model.schema, read, alone=True).standing()
     keys = map(live.keys.of_id, given.ids.to_list())
@@ -97,7 +98,7 @@ def label(model_path: Path, path: Path, places: Places, read: ReadOptions) -> No
 def export(model_path: Path, out: Path, since: str | None, places: Places) -> None:
     check_output(out)
     require_separate(out, [model_path])
-    model, rows = load(model_path), 0
+    model, rows = _load(model_path), 0
     try:
         start = values.instant(since, model.schema.zone)
     except ValueError as error:
@@ -115,7 +116,7 @@ def export(model_path: Path, out: Path, since: str | None, places: Places) -> No
 
 
 def forget(model_path: Path, entity: str, places: Places) -> None:
-    model = load(model_path)
+    model = _load(model_path)
     live = Administration(model, open_journal(model, places, existing=True))
     lines = (
         [getpass.getpass(f"{entity}: ")] if sys.stdin.isatty() else sys.stdin.read().splitlines()
@@ -138,6 +139,12 @@ def forget(model_path: Path, entity: str, places: Places) -> None:
     if unknown := erased.count(0):
         note(f"{unknown:,} of the keys had no payment in the journal.")
     say(f"Forgot {len(erased):,} of {entity}, with {sum(erased):,} payments in the journal.", err)
+
+
+def _load(model_path: Path) -> Model:
+    # Entries come by the hundred thousand and form no cycles. Searching them only costs time.
+    gc.set_threshold(1_000_000)
+    return load(model_path)
 
 
 def _with_history(

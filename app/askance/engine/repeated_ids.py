@@ -10,7 +10,7 @@ from askance.errors import AskanceError
 from askance.features.batch import Batch
 from askance.features.schema import Schema
 from askance.history.seed import NewDict
-from askance.kernels.arrays import Array, Ints
+from askance.kernels.arrays import Array, Ints, is_among
 
 IDS_AT_ONCE = 1_000_000
 
@@ -56,7 +56,7 @@ class RepeatedRows:
 
     def sort_out(self, batch: Batch, ids: Array, positions: Ints) -> tuple[Ints, Ints]:
         """The rows that are first of a repeated id, and those that are retries."""
-        rows = np.flatnonzero(np.isin(ids, self.ids))
+        rows = np.flatnonzero(is_among(ids, self.ids))
         keys = ids[rows].tolist()
         values = [bytes(FIELDS_BYTES) + b"".join(a[row].tobytes() for a in batch) for row in rows]
         found = sort_out([[key] for key in keys], values, self._known)

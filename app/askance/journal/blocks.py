@@ -2,8 +2,9 @@
 
 import logging
 from bisect import insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from askance.journal.database import Journal
 from askance.journal.entries import Entries, Entry, Form, decoded, encoded, form_of, form_part
 from askance.journal.sealing import DamagedError
 from askance.journal.tables import BLOCK_ROWS, SEGMENT_BLOCKS, about, blocks
+from askance.kernels.arrays import is_among
 
 log = logging.getLogger("askance")
 
@@ -33,6 +35,9 @@ class Recorded(NamedTuple):
     entry: Entry
 
 
+_new_recorded: Callable[[Any], Recorded] = partial(tuple.__new__, Recorded)  # skips a Python call
+
+
 class Block(NamedTuple):
     number: int
     form: Form
@@ -40,7 +45,7 @@ class Block(NamedTuple):
 
     def recorded(self) -> list[Recorded]:
         rows = enumerate(self.rows, self.number * BLOCK_ROWS)
-        return [Recorded(position, self.form, entry) for position, entry in rows if entry]
+        return [_new_recorded((position, self.form, entry)) for position, entry in rows if entry]
 
     def keys(self) -> dict[str, bytes]:
         """The columns that the index is made from."""
@@ -107,7 +112,7 @@ def at(
     for position in positions:
         places.setdefault(position // BLOCK_ROWS, []).append(position)
     return {
-        position: Recorded(position, block.form, entry)
+        position: _new_recorded((position, block.form, entry))
         for block in numbered(journal, connection, places, places)
         for position in places[block.number]
         if (entry := block.rows[position % BLOCK_ROWS])
@@ -198,7 +203,7 @@ def matching(connection: sql.Connection, query: Any, ids: list[int]) -> dict[int
     for part in connection.execute(query, execution_options={"yield_per": 4096}).partitions():
         held = np.frombuffer(b"".join([row[1].ljust(8 * BLOCK_ROWS, b"\0") for row in part]), "<i8")
         (places,) = likely[held & len(likely) - 1].nonzero()
-        places = places[wanted.take(wanted.searchsorted(held[places]), mode="clip") == held[places]]
+        places = places[is_among(held[places], wanted)]
         starts = np.array([row[0] for row in part]) * BLOCK_ROWS
         positions = starts[places // BLOCK_ROWS] + places % BLOCK_ROWS
         for number, position in zip(held[places].tolist(), positions.tolist(), strict=True):

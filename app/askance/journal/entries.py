@@ -28,7 +28,7 @@ BACKFILLED: Final = 3  # a past payment, which has no decision
 REREAD: Final = 4  # history held it already, from training or a backfill
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     key: bytes  # a keyed hash of the decision's id
     header_key: bytes  # likewise of its Idempotency-Key, or empty
     batch_rows: int  # in the request that the header came with

@@ -18,7 +18,7 @@ import sqlalchemy as sql
 from askance.history.record import PLACEHOLDER
 from askance.journal.database import Journal
 from askance.journal.tables import SEGMENT_BLOCKS, blocks, buckets
-from askance.kernels.arrays import Array
+from askance.kernels.arrays import Array, is_among
 
 _BUCKETS, _IN_BUCKET = 2**10, 2**22
 _WORD = np.dtype("<u4")
@@ -41,13 +41,13 @@ def blocks_with(
     journal: Journal, connection: sql.Connection, kind: Kind, keys: Iterable[int], first: int = 0
 ) -> list[int]:
     """Oldest first, from the block `first` on."""
-    wanted, segments = np.array([key % 2**32 for key in keys], _WORD), _segments(connection)
+    wanted, segments = np.array(sorted([key % 2**32 for key in keys]), _WORD), _segments(connection)
     if not (segments and len(wanted)):
         return []
     full = range(max(segments[0], first // SEGMENT_BLOCKS), segments[-1])
     last = _listed(connection, kind, segments[-1])
     parts = chain([last], _sorted(journal, connection, full, wanted))
-    found = [numbers[np.isin(marks, wanted)] for marks, numbers in parts]
+    found = [numbers[is_among(marks, wanted)] for marks, numbers in parts]
     return [number for number in np.unique(np.concatenate(found)).tolist() if number >= first]
 
 
@@ -55,7 +55,8 @@ def sort_segment(connection: sql.Connection, segment: int) -> None:
     """Make its buckets, or make them again, from its blocks as they are now."""
     lists = [_listed(connection, kind, segment) for kind in (IDS, ENTITIES)]
     marks, numbers = map(np.concatenate, zip(*lists, strict=True))
-    pairs = np.unique(marks.astype(np.int64) * SEGMENT_BLOCKS + numbers % SEGMENT_BLOCKS)
+    pairs = np.sort(marks.astype(np.int64) * SEGMENT_BLOCKS + numbers % SEGMENT_BLOCKS)
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # np.unique takes tens of times as long
     span = _IN_BUCKET * SEGMENT_BLOCKS
     edges = (_WORD.itemsize * pairs.searchsorted(np.arange(_BUCKETS + 1) * span)).tolist()
     words = (pairs % span).astype(_WORD).tobytes()
@@ -73,7 +74,7 @@ def leads_to(journal: Journal, connection: sql.Connection, number: int, marks: A
     if not is_full(connection, segment := number // SEGMENT_BLOCKS):
         return True
     ((found, numbers),) = _sorted(journal, connection, [segment], marks)
-    return bool(np.isin(marks, found[numbers == number]).all())
+    return bool(is_among(marks, np.sort(found[numbers == number])).all())
 
 
 def drop(journal: Journal, connection: sql.Connection, number: int, marks: Array) -> None:

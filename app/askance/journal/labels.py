@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -29,6 +30,9 @@ class Label(NamedTuple):
     known_at: float | None
     received_at: float
     position: int | None  # of its payment
+
+
+_new_label: Callable[[Any], Label] = partial(tuple.__new__, Label)  # skips a Python call
 
 
 class Result(NamedTuple):
@@ -109,7 +113,7 @@ def _add(
             results.append(Result("superseded", matched))
         else:
             change += 1
-            new[key] = standing[key] = Label(key, change, fraud, known_at, now, position)
+            new[key] = standing[key] = _new_label((key, change, fraud, known_at, now, position))
             results.append(_RECORDED if matched else _WAITING)
     _write(journal, connection, list(new.values()), sealed)
     return results
@@ -159,7 +163,7 @@ def between(connection: sql.Connection, first: int, last: int) -> dict[int, Labe
 def changed_between(connection: sql.Connection, after: int, last: int, most: int) -> list[Label]:
     """In order of change."""
     query = _select(labels.c.change.between(after + 1, last)).order_by(labels.c.change)
-    return [*map(Label._make, connection.execute(query.limit(most)).all())]
+    return [*map(_new_label, connection.execute(query.limit(most)).all())]
 
 
 def last_change(connection: sql.Connection) -> int:
@@ -210,7 +214,7 @@ def _select(condition: Any) -> sql.Select[Any]:
 
 
 def _read(connection: sql.Connection, condition: Any) -> list[Label]:
-    return [*map(Label._make, connection.execute(_select(condition)).all())]
+    return [*map(_new_label, connection.execute(_select(condition)).all())]
 
 
 def _write(

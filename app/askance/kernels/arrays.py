@@ -37,3 +37,11 @@ def freeze(instance: Any) -> None:
             value = np.require(value, requirements=["C", "A"]).view()
             value.flags.writeable = False
             object.__setattr__(instance, field.name, value)
+
+
+def is_among(values: Array, ascending: Array) -> Bools:
+    """As `np.isin`, which takes tens of times as long over hashes."""
+    if not len(ascending):
+        return np.zeros(len(values), np.bool_)
+    found: Bools = ascending.take(ascending.searchsorted(values), mode="clip") == values
+    return found

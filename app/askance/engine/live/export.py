@@ -92,8 +92,9 @@ def _columns(part: Entries, given: list[Label | None]) -> dict[str, Any]:
         pl.Series([label and label.fraud for label in known], dtype=pl.Boolean),
         _times([label.known_at or label.received_at if label else np.nan for label in known]),
     )
+    ids = pl.Series([entry.decision_id for entry in rows], dtype=pl.String)
     return {
-        "decision_id": [entry.decision_id for entry in rows],
+        **dict.fromkeys(["decision_id", *_id_column(form)], ids),
         "decided_at": _times([entry.decided_at for entry in rows]),
         **_fields(form, part),
         **dict(zip(_RESULTS, results, strict=True)),
@@ -115,7 +116,6 @@ def _fields(form: Form, part: Entries) -> dict[str, Any]:
                 "hex"
             )
             columns[f"{name}_hash"] = hashes.scatter(np.flatnonzero(batch.tokens[:, at] <= 1), None)
-    columns |= {name: [entry.decision_id for entry in part.rows] for name in _id_column(form)}
     if schema.time:
         columns[_own_name(schema.time.name)] = _times(batch.times)
     return columns

@@ -9,7 +9,7 @@ from askance.features.batch import Batch, events_of, payment_keys
 from askance.history.advance import Advance, held
 from askance.history.record import PLACEHOLDER, Events
 from askance.history.store import DAMAGED, KEY_BYTES
-from askance.kernels.arrays import Array, Bools
+from askance.kernels.arrays import Array, Bools, is_among
 from askance.model.pipeline import Pipeline
 
 
@@ -80,7 +80,7 @@ def taught(model: Pipeline, events: Events) -> Bools:
     """Which of these payments the model's own history holds as frauds."""
     if not model.history:
         return np.zeros(len(events.times), bool)
-    return np.isin(payment_keys(events, len(model.schema.entities)), model.history.frauds)
+    return is_among(payment_keys(events, len(model.schema.entities)), np.sort(model.history.frauds))
 
 
 def rehearsed_facts(model: Pipeline, batch: Batch) -> Array:

@@ -109,8 +109,8 @@ async def redis_frozen(bench: Bench) -> list[Figure]:
 
 def _freeze_in_write(server: Server, kind: str, lock: str) -> None:
     """Stop a process again and again, until it is caught holding the lock on that file."""
-    pid, inode = server.children(kind)[0], Path(server.state, lock).stat().st_ino
-    for _ in range(20_000):
+    pids, inode = server.children(kind), Path(server.state, lock).stat().st_ino
+    for pid in random.choices(pids, k=20_000):  # one worker may have all the connections
         os.kill(pid, signal.SIGSTOP)
         while ") T " not in Path(f"/proc/{pid}/stat").read_text():
             time.sleep(1e-4)

@@ -177,7 +177,8 @@ def after_power_cut(states: list[Files], rng: random.Random) -> Files:
     at all. SQLite syncs each commit, so its files stay as they last were."""
     left, weights = {}, rng.choice([(1, 1, 1), (1, 0, 0), (1, 1, 50), (50, 1, 1)])
     for name in {name: None for state in states for name in state}:
-        versions = [state.get(name, b"") for state in states]
+        # An outbox file that has been renamed since still has the pages that it had.
+        versions = [state.get(name, state.get(name.with_suffix(".out"), b"")) for state in states]
         if "sqlite" in name.name or not versions[-1]:
             left |= {name: versions[-1]} if name in states[-1] else {}
             continue

@@ -181,6 +181,9 @@ def rehearse(served: Served) -> None:
         model.drift.distances(np.zeros((1, len(model.drift.limits)), np.uint8))
         model.scorer.calibration.threshold(model.flag_rate)
         engine.decide(batch, times, None)
+        if model.history:  # which of the two a payment gets depends on whether labels are coming
+            for scorer in (model.history.scorer, model.scorer):
+                model.score_with(scorer, batch, times, facts)
         decision = engine.decide(batch, times, facts if model.history else None)
         assert decision.scored
         reasons(model, decision.scored, 0)

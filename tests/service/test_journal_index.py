@@ -109,3 +109,17 @@ def test_labels_in_several_transactions_keep_their_order(journal, entries, monke
     with journal.reading() as connection:
         standing = labels.between(connection, 0, blocks.end_position(journal)).values()
     assert {one.key: one.fraud for one in standing} == dict.fromkeys(keys, False)
+
+
+def test_the_last_block_of_a_segment_of_the_real_size_is_found(tmp_path, model):
+    maker, last = EntryMaker(model.schema, model.key), tables.SEGMENT_BLOCKS - 1
+    rows, _ = maker.entries([*map(Payment, model.decoder.rows([payment() for _ in range(300)]))], 1)
+    with closing(Journal(str(tmp_path / "journal.sqlite"), model.key)) as journal:
+        with journal.writing() as connection:
+            connection.execute(tables.about.update().values(next_block=last))
+        writing.record(journal, [Entries(Form(model.schema, None), rows)])
+        assert indexed(journal)
+        require_found(journal, rows)
+        assert removal.erase(journal, rows[0].tokens[0], "") == 1
+        require_found(journal, rows[1:], rows[:1])
+        require_nothing_stale(journal)

@@ -20,8 +20,8 @@ from sqlalchemy import (
 
 REVISION, VERSION_TABLE = "0001", "askance_version"
 BLOCK_ROWS = 128
-# Each run of this many blocks has an index of its own.
-SEGMENT_BLOCKS = 512
+# Each run of this many blocks has an index of its own, in whose words a block has ten bits.
+SEGMENT_BLOCKS = 1024
 
 # SQLite stores rows in order of a primary key only if its type is spelled INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import random
+import re
 import resource
 from contextlib import contextmanager
 
@@ -91,3 +92,14 @@ def test_a_backup_copied_over_the_open_file_is_noticed(tmp_path):
         (tmp_path / "data.mdb").write_bytes((backup / "data.mdb").read_bytes())
         with pytest.raises(StoreUnavailableError, match="damaged"):
             put(store, some_records(chance, 1))
+
+
+def test_a_sweep_ends_although_the_count_of_records_is_damaged(tmp_path):
+    with opened(tmp_path) as store:
+        put(store, some_records(random.Random(5), 50))
+        with (tmp_path / "data.mdb").open("r+b") as file:
+            for name in re.finditer(b"records", file.read()):
+                file.seek(name.end() + 36)  # the high half of the table's count, in LMDB's MDB_db
+                file.write(b"\xff\xff\xff\x0f")
+        asyncio.run(asyncio.wait_for(store.maintain(sweep=True), 60))
+        assert store._env.begin().stat(store._tables.records)["entries"] > 2**50

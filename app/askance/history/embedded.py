@@ -212,7 +212,8 @@ class EmbeddedStore:
         table = self._tables[which]
         with self._writing() as txn:
             left = txn.stat(table)["entries"] // store.SWEEP_SECONDS + 1
-        for _ in range(0, left, store.LEAST_SWEPT):
+        # A damaged count may be any number, and must not keep this process from repairing it.
+        for _ in range(0, min(left, store.MOST_SWEPT), store.LEAST_SWEPT):
             with self._writing() as txn:
                 cursor, start, now = txn.cursor(table), self._swept_to[which], time.time()
                 found = cursor.set_range(start) if start else cursor.first()
@@ -225,6 +226,8 @@ class EmbeddedStore:
                 for key, _ in expired:
                     txn.delete(key, db=table)
                 self._add_to_sum(txn, [] if which else expired)
+            if not self._swept_to[which]:
+                break
             await asyncio.sleep(0.001)
 
     def _add_to_sum(self, txn: Any, records: list[tuple[bytes, bytes]]) -> None:

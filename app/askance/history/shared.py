@@ -140,7 +140,7 @@ class SharedStore:
             most = store.RECEIPT_SECONDS - _SHORTEST_WINDOW
             self.shortfall = max(min(self.shortfall + (300 if full else -1), most), 0)
             left = await self._soon("HLEN", HASH) // (60 if full else store.SWEEP_SECONDS) + 1
-            for _ in range(0, min(left, 100_000), store.LEAST_SWEPT):
+            for _ in range(0, min(left, store.MOST_SWEPT), store.LEAST_SWEPT):
                 times = int(time.time()), int(time.time() + self.shortfall * full)
                 self._swept_to = await self._soon(
                     "EVAL", _SWEEP, 1, HASH, self._swept_to, store.LEAST_SWEPT, *times

@@ -16,7 +16,7 @@ from askance.history.seed import IDLE_DAYS
 RECEIPT_SECONDS = 24 * 3600
 RECORD_SECONDS = IDLE_DAYS * DAY
 # Everything is looked at once in this time, and deleted if it has expired.
-SWEEP_SECONDS, LEAST_SWEPT = 4 * 3600, 100
+SWEEP_SECONDS, LEAST_SWEPT, MOST_SWEPT = 4 * 3600, 100, 100_000
 KEY_BYTES, RECEIPT_KEY_BYTES = 8, 16
 
 # Each value lies between its format and expiry, and a checksum of those and its key.

@@ -84,8 +84,12 @@ def test_a_damaged_store_is_set_aside_and_rebuilt(victim, model, damage, running
     if not running:
         victim.start()
         assert victim.metric("store_resets_total") == 1
-    elif damage is not flipped:
+    else:
+        if damage is flipped:  # it may lie where nothing reads until a crash has all of it examined
+            with suppress(ProcessLookupError):
+                os.kill(until(victim.workers)[0], signal.SIGABRT)
         until(lambda: set_aside(victim) > before)
+    until(victim.ready)
     until(lambda: not answers_degraded(victim, card))
     drained(victim)
     require_working(victim, model)

@@ -89,17 +89,12 @@ class EmbeddedStore:
             ) from None
         faulthandler.enable(self._crashes)
         self._held.callback(faulthandler.disable)
-        try:
-            self._take_turn()
+        with self._alone():
             if repair:
                 self._repair()
             elif not self._data.exists() or os.fstat(self._crashes).st_size:
                 raise StoreUnavailableError("it is about to be repaired")
             self._open()
-        except _FAILURES as error:
-            raise self._unavailable(error) from None
-        finally:
-            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     def examine(self) -> bool:
         if sound := not self._data.exists() or self._sound():
@@ -240,11 +235,16 @@ class EmbeddedStore:
     def _writing(self) -> Iterator[Any]:
         if self._env is None:
             raise StoreUnavailableError("it is not open")
-        try:
-            self._take_turn()
+        with self._alone():
             self._file.require_whole()
             with self._env.begin(write=True) as txn:
                 yield txn
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        try:
+            self._take_turn()
+            yield
         except _FAILURES as error:
             raise self._unavailable(error) from None
         finally:

@@ -65,6 +65,7 @@ def add(
     # In the order of their payments, each block is read once, here and by whoever applies them.
     numbers = [places.get(label.key, (end,))[-1] // tables.BLOCK_ROWS for label in given]
     order, results = np.argsort(numbers, kind="stable").tolist(), [_WAITING] * len(given)
+    sealed = _sealed(journal, who, "")
     for start in range(0, len(order), _AT_ONCE):
         rows, table = order[start : start + _AT_ONCE], tables.blocks
         some = [given[row] for row in rows]
@@ -74,7 +75,7 @@ def add(
         query = query.where(near | (table.c.block >= end // tables.BLOCK_ROWS))
         with journal.writing() as connection:
             found = blocks.matching(connection, query, [label.key for label in some])
-            done = _add(journal, connection, some, found, _sealed(journal, who, ""))
+            done = _add(journal, connection, some, found, sealed)
         for row, result in zip(rows, done, strict=True):
             results[row] = result
     return results

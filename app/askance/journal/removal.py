@@ -67,10 +67,10 @@ def _erase_from(journal: Journal, numbers: list[int], token: int) -> int:
             before = index.marks_of(**block.keys())
             for one in gone:
                 block.rows[one.position % BLOCK_ROWS] = None
-            keys = block.keys()
-            changed = {**keys, "sealed": block.columns(journal)["sealed"]}
+            columns = block.columns(journal)
+            changed = {name: columns[name] for name in ("ids", "entities", "sealed")}
             connection.execute(table.update().where(table.c.block == block.number).values(changed))
-            marks = np.setdiff1d(before, index.marks_of(**keys))
+            marks = np.setdiff1d(before, index.marks_of(columns["ids"], columns["entities"]))
             index.drop(journal, connection, block.number, marks)
         for rows in (tables.flags, tables.labels):
             connection.execute(rows.delete().where(journal.among(rows.c.position, positions)))
